@@ -1,0 +1,1 @@
+"""The mathematics: models, exact references and fast online learners."""

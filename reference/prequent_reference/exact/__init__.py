@@ -1,0 +1,26 @@
+"""Slow batch answers that carry their error. They share no numerics with `online`."""
+
+from .conjugate import coordinate_loss, coordinate_moments, log_normaliser
+from .enclosure import Enclosure
+from .gibbs.answers import gibbs_law, gibbs_moments, mix_loss
+from .gp import gp_predict, gp_tracking_error
+from .line import coordinate_law
+from .stream import losses, total_loss
+from .transport import transport_cost, wasserstein
+
+__all__ = [
+    "Enclosure",
+    "coordinate_law",
+    "coordinate_loss",
+    "coordinate_moments",
+    "gibbs_law",
+    "gibbs_moments",
+    "gp_predict",
+    "gp_tracking_error",
+    "log_normaliser",
+    "losses",
+    "mix_loss",
+    "total_loss",
+    "transport_cost",
+    "wasserstein",
+]

@@ -1,0 +1,116 @@
+"""The potential U_t of Section 3 in float64, on many points at once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, huber
+
+from ...models import Ball, Domain, Floats, LinearGibbs
+
+# Scores are formed this many at a time, to stay in cache.
+_CHUNK = 1 << 16
+
+
+def phi(model: LinearGibbs, ys: Floats, scores: Floats) -> Floats:
+    """Example 3.3."""
+    if model.loss == "square":
+        return (ys - scores) ** 2
+    if model.loss == "logistic":
+        return np.maximum(-ys * scores, 0) + np.log1p(np.exp(-np.abs(scores)))
+    if model.loss == "huber":
+        return np.array(huber(model.delta, ys - scores))
+    return np.array(huber(model.delta, np.maximum(1 - ys * scores, 0)) / model.delta)
+
+
+def phi_slope(model: LinearGibbs, ys: Floats, scores: Floats) -> Floats:
+    if model.loss == "square":
+        return 2 * (scores - ys)
+    if model.loss == "logistic":
+        return np.array(-ys * expit(-ys * scores))
+    delta = model.delta or 0.0
+    if model.loss == "huber":
+        return np.clip(scores - ys, -delta, delta)
+    return -ys * np.clip((1 - ys * scores) / delta, 0, 1)
+
+
+def phi_smoothness(model: LinearGibbs) -> float:
+    """L_phi of Assumption 3.2."""
+    if model.loss == "smoothed_hinge" and model.delta:
+        return 1 / model.delta
+    return {"square": 2.0, "logistic": 0.25, "huber": 1.0}[model.loss]
+
+
+def round_losses(model: LinearGibbs, xs: Floats, ys: Floats, points: Floats) -> Floats:
+    """The loss (16): one row an observation, one column a point."""
+    return phi(model, ys[:, None], xs @ points.T) + model.penalty / 2 * (points**2).sum(axis=1)
+
+
+def project(domain: Domain, points: Floats) -> Floats:
+    if isinstance(domain, Ball):
+        lengths = np.linalg.norm(points, axis=-1, keepdims=True)
+        return np.array(points * (domain.radius / np.maximum(lengths, domain.radius)))
+    return np.clip(points, domain.lower, domain.upper)
+
+
+def corners(domain: Domain) -> tuple[Floats, Floats]:
+    """The smallest box around the domain."""
+    if isinstance(domain, Ball):
+        return np.full(domain.dim, -domain.radius), np.full(domain.dim, domain.radius)
+    return domain.lower, domain.upper
+
+
+def diameter(domain: Domain) -> float:
+    if isinstance(domain, Ball):
+        return 2 * domain.radius
+    return float(np.linalg.norm(domain.upper - domain.lower))
+
+
+@dataclass(frozen=True, eq=False)
+class Potential:
+    """U after row i was seen `counts[i]` times. Counts may be fractional."""
+
+    model: LinearGibbs
+    xs: Floats
+    ys: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, model: LinearGibbs, xs: Floats, ys: Floats) -> Self:
+        rows, counts = np.unique(np.column_stack((xs, ys)), axis=0, return_counts=True)
+        return cls(model, rows[:, :-1], rows[:, -1], counts.astype(float))
+
+    @property
+    def rounds(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def convexity(self) -> float:
+        return self.model.prior_precision + self.model.eta * self.model.penalty * self.rounds
+
+    @property
+    def lipschitz(self) -> float:
+        longest = float((self.xs[self.counts > 0] ** 2).sum(axis=1).max(initial=0.0))
+        return self.convexity + self.model.eta * self.rounds * phi_smoothness(self.model) * longest
+
+    def value(self, points: Floats) -> Floats:
+        result = self.convexity / 2 * (points**2).sum(axis=1)
+        step = max(1, _CHUNK // len(points))
+        for first in range(0, len(self.ys), step):
+            part = slice(first, first + step)
+            fit = phi(self.model, self.ys[part, None], self.xs[part] @ points.T)
+            result += self.model.eta * (self.counts[part] @ fit)
+        return np.array(result)
+
+    def gradient(self, points: Floats) -> Floats:
+        slopes = phi_slope(self.model, self.ys, points @ self.xs.T) * self.counts
+        return self.convexity * points + self.model.eta * slopes @ self.xs
+
+    def kinks(self) -> Floats:
+        """In one dimension, the points where U'' jumps."""
+        model, used = self.model, self.xs[:, 0] != 0
+        if model.delta is None:
+            return np.zeros(0)
+        ys = self.ys[used]
+        ends = (ys - model.delta, ys + model.delta) if model.loss == "huber" else (ys, ys * (1 - model.delta))
+        return np.concatenate([end / self.xs[used, 0] for end in ends])

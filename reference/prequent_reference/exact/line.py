@@ -1,0 +1,187 @@
+"""Continuous laws on the line, in float64: distribution functions, quantiles and W2."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from ..models import Discrete, Floats, Normal, SequenceModel
+from .balls import ball, effort, precision
+from .conjugate import Posterior, guard_bits
+from .enclosure import Enclosure
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+_NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2
+# A window ends where the density has fallen by e^-45, below anything a float64 sum can feel.
+DROP = 45.0
+PANELS = 64
+_ROUNDING = 64 * np.finfo(float).eps
+
+
+class Quantiles(Protocol):
+    @property
+    def centre(self) -> float: ...
+
+    @property
+    def breaks(self) -> Floats:
+        """Levels at which the quantile function is not smooth."""
+
+    @property
+    def error(self) -> float:
+        """An estimate of the W2 distance from the law that is meant."""
+
+    def offsets(self, levels: Floats) -> Floats:
+        """Quantiles, less the centre."""
+
+
+@dataclass(frozen=True, eq=False)
+class LineLaw:
+    """The law of centre + u, clipped to `clip`, where u has a density proportional to `shape`.
+
+    The density is smooth between neighbouring `edges` and negligible outside them.
+    """
+
+    shape: Callable[[Floats], Floats]
+    edges: Floats
+    centre: float = 0.0
+    clip: tuple[float, float] = (-np.inf, np.inf)
+    error: float = 0.0
+
+    def _mass(self, low: Floats, high: Floats) -> Floats:
+        nodes = low[:, None] + (high - low)[:, None] * _NODES
+        return np.array(self.shape(nodes.ravel()).reshape(nodes.shape) @ _WEIGHTS * (high - low))
+
+    @cached_property
+    def _cumulative(self) -> Floats:
+        return np.concatenate(([0.0], np.cumsum(self._mass(self.edges[:-1], self.edges[1:]))))
+
+    def density(self, points: Floats) -> Floats:
+        """Before clipping."""
+        offsets = points - self.centre
+        inside = np.clip(offsets, self.edges[0], self.edges[-1])
+        return np.where(inside == offsets, self.shape(inside) / self._cumulative[-1], 0.0)
+
+    def cdf(self, points: Floats) -> Floats:
+        """Before clipping."""
+        offsets = np.clip(points - self.centre, self.edges[0], self.edges[-1])
+        panel = np.searchsorted(self.edges[1:-1], offsets)
+        below = self._cumulative[panel] + self._mass(self.edges[panel], offsets)
+        return np.array(below / self._cumulative[-1])
+
+    @property
+    def breaks(self) -> Floats:
+        return self.cdf(np.array(self.clip))
+
+    def offsets(self, levels: Floats) -> Floats:
+        wanted = levels * self._cumulative[-1]
+        panel = np.searchsorted(self._cumulative[1:-1], wanted)
+        low, high = self.edges[panel], self.edges[panel + 1]
+        rest, points = wanted - self._cumulative[panel], (low + high) / 2
+        for _ in range(40):
+            slope = np.maximum(self.shape(points), 1e-300)
+            miss = self._mass(low, points) - rest
+            points = np.clip(points - miss / slope, low, high)
+            if np.abs(miss).max() <= _ROUNDING * self._cumulative[-1]:
+                break
+        return np.clip(points, self.clip[0] - self.centre, self.clip[1] - self.centre)
+
+
+@dataclass(frozen=True)
+class _NormalQuantiles:
+    centre: float
+    sd: float
+    breaks: Floats = field(default_factory=lambda: np.zeros(0))
+    error: float = 0.0
+
+    def offsets(self, levels: Floats) -> Floats:
+        return np.array(self.sd * ndtri(np.clip(levels, 1e-300, 1 - 2.0**-53)))
+
+
+class _AtomQuantiles:
+    centre = error = 0.0
+
+    def __init__(self, law: Discrete) -> None:
+        order = np.argsort(law.points[:, 0])
+        self._points = law.points[order, 0]
+        self.breaks = np.cumsum(law.weights[order])[:-1] / law.weights.sum()
+
+    def offsets(self, levels: Floats) -> Floats:
+        return np.array(self._points[np.searchsorted(self.breaks, levels)])
+
+
+def quantiles_of(law: LineLaw | Normal | Discrete) -> Quantiles:
+    if isinstance(law, Normal):
+        return _NormalQuantiles(law.mean, law.sd)
+    return _AtomQuantiles(law) if isinstance(law, Discrete) else law
+
+
+def line_wasserstein(first: Quantiles, second: Quantiles) -> Enclosure:
+    """The L2 distance between quantile functions, by the tanh-sinh rule between their breaks."""
+    cuts = np.unique(np.clip(np.concatenate(([0.0, 1.0], first.breaks, second.breaks)), 0, 1))
+    half = 52 * effort()
+    ticks = np.linspace(-3.25, 3.25, 2 * half + 1)
+    shares = expit(np.pi * np.sinh(ticks))
+    weights = np.cosh(ticks) * shares * shares[::-1]
+    levels = (cuts[:-1, None] + np.diff(cuts)[:, None] * shares).ravel()
+    ours, theirs = first.offsets(levels), second.offsets(levels)
+    shift = first.centre - second.centre
+
+    def norm(values: Floats, stride: int) -> float:
+        squares = np.diff(cuts) @ (values**2).reshape(-1, len(ticks))
+        return float(np.sqrt(np.average(squares[::stride], weights=weights[::stride])))
+
+    fine, coarse = (norm(shift + (ours - theirs), stride) for stride in (1, 2))
+    rounding = _ROUNDING * (abs(shift) + norm(ours, 1) + norm(theirs, 1))
+    return Enclosure.estimate(fine, abs(fine - coarse) + rounding + first.error + second.error)
+
+
+def total_variation(first: LineLaw, second: LineLaw) -> Enclosure:
+    """The largest gap in the probability of a set, for laws before any clipping.
+
+    It is summed over cells, which can only fall short in the few where the densities cross.
+    """
+    edges = np.union1d(first.centre + first.edges, second.centre + second.edges)
+
+    def over(parts: int) -> float:
+        cuts = np.interp(np.arange((len(edges) - 1) * parts + 1) / parts, range(len(edges)), edges)
+        return float(np.abs(np.diff(first.cdf(cuts) - second.cdf(cuts))).sum() / 2)
+
+    fine = over(6 * effort())
+    return Enclosure.estimate(fine, abs(fine - over(1)) + _ROUNDING * len(edges))
+
+
+def coordinate_law(model: SequenceModel, coordinate: int, count: int, outcomes: float) -> LineLaw:
+    """The posterior (31) of a coordinate whose `count` outcomes sum to `outcomes`."""
+    with precision(128 + guard_bits(model, coordinate, count, outcomes)):
+        exact = Posterior(model, coordinate, count, outcomes)
+        centre = float(exact.centre())
+        point = ball(centre)
+        slope, strength = float(exact.slope(point)), float(exact.n)
+        mean, spread = float(exact.family.mean(point)), float(exact.family.information(point))
+
+    def exponent(u: Floats) -> Floats:
+        # Near the centre, Taylor's remainder as an integral of A''; further out nothing cancels.
+        path = centre + np.clip(u, -1, 1)[:, None] * _NODES
+        if model.family == "gaussian":
+            return slope * u - strength * u * u / 2
+        if model.family == "poisson":
+            bend, far = np.exp(path), mean * (np.expm1(u) - u)
+        else:
+            side = -1.0 if centre > 0 else 1.0
+            rarer = expit(side * centre)
+            bend = expit(path) * expit(-path)
+            far = np.log1p(rarer * np.expm1(side * u)) - rarer * side * u
+        near = u * u * (bend @ (_WEIGHTS * (1 - _NODES)))
+        return np.array(slope * u - strength * np.where(np.abs(u) <= 1, near, far))
+
+    ends = []
+    for limit in (-model.bound - centre, model.bound - centre):
+        unit = min(1.0, 1 / (abs(slope) + np.sqrt(strength * spread)))
+        ladder = np.sign(limit) * np.minimum(unit * 1.25 ** np.arange(64), abs(limit))
+        beyond = np.flatnonzero(exponent(ladder) < -DROP)
+        ends.append(ladder[beyond[0]] if len(beyond) else limit)
+    panels = max(PANELS, int(ends[1] - ends[0]) if model.family != "gaussian" else 0)
+    return LineLaw(lambda u: np.exp(exponent(u)), np.linspace(*ends, panels + 1), centre)

@@ -1,0 +1,87 @@
+"""The linear Gibbs model of Section 3, and the settings of its Langevin chain.
+
+A round costs phi(y, x.theta) + penalty |theta|^2 / 2 (16). The prior has density proportional to
+exp(-prior_precision |theta|^2 / 2) on the domain.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .base import Description, Model, description
+from .domains import Ball, Box, Domain
+from .validation import Floats, InputError, number, one_of, positive, real_rows, require, whole
+
+LOSSES = ("square", "logistic", "huber", "smoothed_hinge")
+MOST_STEPS = 10**8
+
+
+@description
+class LinearGibbs(Model):
+    name: ClassVar[str] = "gibbs"
+
+    loss: str
+    domain: Domain
+    penalty: float
+    eta: float = 1.0
+    delta: float | None = None
+    prior_precision: float = 0.0
+
+    def __post_init__(self) -> None:
+        one_of("loss", self.loss, LOSSES)
+        if not isinstance(self.domain, Box | Ball):
+            raise InputError("domain", f"expected a Box or a Ball, got {self.domain!r}")
+        has_width = self.loss in ("huber", "smoothed_hinge")
+        if has_width != (self.delta is not None):
+            need = "needs a positive delta" if has_width else "takes no delta"
+            raise InputError("delta", f"the {self.loss} loss {need}")
+        self._store(
+            penalty=positive("penalty", self.penalty),
+            eta=positive("eta", self.eta),
+            delta=positive("delta", self.delta) if has_width else None,
+            prior_precision=number("prior_precision", self.prior_precision, low=0),
+        )
+
+    @property
+    def dim(self) -> int:
+        return self.domain.dim
+
+    @property
+    def classifies(self) -> bool:
+        return self.loss in ("logistic", "smoothed_hinge")
+
+    def inputs(self, xs: Any) -> Floats:
+        return real_rows("xs", xs, (self.dim,))
+
+    def outcomes(self, ys: Any) -> Floats:
+        rows = real_rows("ys", ys)
+        if self.classifies:
+            problem = f"is not a label of the {self.loss} loss, which takes -1 or 1"
+            require("ys", rows, np.abs(rows) == 1, problem)
+        return rows
+
+
+@description
+class Curvature(Description):
+    """What a schedule may know of the potential U_t after `rounds` observations."""
+
+    rounds: int
+    lipschitz: float
+    convexity: float
+    diameter: float
+
+
+@description
+class Schedule(Description):
+    """One round of the chain (21): `steps` transitions with gamma and varsigma."""
+
+    step_size: float
+    smoothing: float
+    steps: int
+
+    def __post_init__(self) -> None:
+        self._store(
+            step_size=positive("step_size", self.step_size),
+            smoothing=positive("smoothing", self.smoothing),
+            steps=whole("steps", self.steps, high=MOST_STEPS),
+        )

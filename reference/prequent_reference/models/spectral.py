@@ -1,0 +1,40 @@
+"""The Gaussian process of Section 5, on the torus [0, 1)^dim.
+
+The basis is the constant, then sqrt(2) cos(2 pi w_k.x) and sqrt(2) sin(2 pi w_k.x) for k = 1, 2,
+... The w_k are the integer vectors whose first non-zero entry is positive, ordered by length and
+then lexicographically. The eigenvalues are `amplitude`, then amplitude * k^-(1 + 2 smoothness/dim)
+for both members of pair k.
+"""
+
+from typing import Any, ClassVar
+
+from .base import Model, description
+from .sequence import MOST_SMOOTHNESS
+from .validation import Floats, positive, real_rows, require, whole
+
+# The factor of a rank-20,000 posterior takes 1.6 GB.
+MOST_RANK = 20_000
+
+
+@description
+class SpectralGP(Model):
+    name: ClassVar[str] = "gp"
+
+    smoothness: float
+    noise_sd: float
+    dim: int = 1
+    amplitude: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._store(
+            smoothness=positive("smoothness", self.smoothness, MOST_SMOOTHNESS),
+            noise_sd=positive("noise_sd", self.noise_sd),
+            dim=whole("dim", self.dim, high=3),
+            amplitude=positive("amplitude", self.amplitude),
+        )
+
+    def inputs(self, xs: Any) -> Floats:
+        rows = real_rows("xs", xs, (self.dim,))
+        if rows.size and not 0 <= rows.min() <= rows.max() < 1:
+            require("xs", rows, (rows >= 0) & (rows < 1), "is outside the domain [0, 1)")
+        return rows

@@ -1,0 +1,147 @@
+"""Turn what a caller passes into clean numbers, or say exactly what is wrong with it."""
+
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+
+# Squares and ratios of numbers within this range neither overflow nor vanish in float64.
+LARGEST = 1e50
+LARGEST_INDEX = 2**63 - 1
+
+
+class InputError(ValueError):
+    """Bad input. `row` counts from 0, and is None unless one row of many is at fault."""
+
+    def __init__(self, argument: str, problem: str, row: int | None = None) -> None:
+        super().__init__(argument, problem, row)
+        self.argument, self.problem, self.row = argument, problem, row
+
+    def __str__(self) -> str:
+        where = self.argument if self.row is None else f"{self.argument}, row {self.row}"
+        return f"{where}: {self.problem}"
+
+
+def number(name: str, value: object, low: float = -LARGEST, high: float = LARGEST) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputError(name, f"expected a number, got {value!r}")
+    if not low <= float(value) <= high:
+        raise InputError(name, f"must be between {low:g} and {high:g}, got {value}")
+    return float(value)
+
+
+def positive(name: str, value: object, high: float = LARGEST) -> float:
+    if isinstance(value, Real) and float(value) <= 0:
+        raise InputError(name, f"must be positive, got {value}")
+    return number(name, value, 1 / LARGEST, high)
+
+
+def whole(name: str, value: object, low: int = 1, high: int = LARGEST_INDEX) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(name, f"expected a whole number, got {value!r}")
+    if not low <= int(value) <= high:
+        raise InputError(name, f"must be between {low} and {high}, got {value}")
+    return int(value)
+
+
+def one_of(name: str, value: object, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(name, f"must be one of {', '.join(options)}; got {value!r}")
+    return value
+
+
+def instance(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(name, f"expected a {kind.__name__}, got {value!r}")
+
+
+def frozen_array(name: str, value: Any, ndim: int) -> Floats:
+    """A read-only copy with `ndim` axes. Missing leading axes have length 1."""
+    array = _numeric(value)
+    if array is None or array.ndim > ndim or array.size == 0:
+        kind = "a list of numbers" if ndim == 1 else "a matrix of numbers"
+        raise InputError(name, f"expected {kind}, got {value!r}")
+    result = np.array(array, dtype=np.float64, ndmin=ndim)
+    if not np.isfinite(result).all():
+        raise InputError(name, f"must be finite, got {result.tolist()}")
+    result.flags.writeable = False
+    return result
+
+
+def real_rows(name: str, values: Any, shape: tuple[int, ...] = ()) -> Floats:
+    """Finite rows of one shape. A row that is a single number may be bare or in a list."""
+    rows = np.ascontiguousarray(_stack(name, values, shape), dtype=np.float64)
+    if rows.size and not -LARGEST <= rows.min() <= rows.max() <= LARGEST:
+        require(name, rows, np.isfinite(rows), "is not finite")
+        require(name, rows, np.abs(rows) <= LARGEST, f"is larger than the limit of {LARGEST:g}")
+    return rows
+
+
+def index_rows(name: str, values: Any, low: int) -> Integers:
+    """Whole numbers from `low` to 2^63 - 1, none of them rounded on the way."""
+    rows = _stack(name, values, ())
+    if rows.dtype.kind == "f":
+        require(name, rows, np.isfinite(rows) & (rows == np.floor(rows)), "is not a whole number")
+        require(name, rows, rows <= 2.0**63, f"is above {LARGEST_INDEX}")
+        require(name, rows, np.abs(rows) < 2.0**53, "is past 2^53, so it must be given as an int")
+    if rows.size and not low <= int(rows.min()) <= int(rows.max()) <= LARGEST_INDEX:
+        valid = (rows >= low) & (rows <= LARGEST_INDEX)
+        require(name, rows, valid, f"is not between {low} and {LARGEST_INDEX}")
+    return np.ascontiguousarray(rows, dtype=np.int64)
+
+
+def require(name: str, rows: NDArray[Any], valid: NDArray[np.bool_], problem: str) -> None:
+    """Raise for the first row that has an invalid entry."""
+    if not valid.all():
+        row = int(np.argwhere(~valid)[0][0])
+        raise InputError(name, f"{rows[row].tolist()} {problem}", row)
+
+
+def single(name: str, value: Any, check: Callable[[Any], NDArray[Any]]) -> NDArray[Any]:
+    """Apply a check of many rows to one value, which keeps its leading axis."""
+    try:
+        return check([value])
+    except InputError as error:
+        raise InputError(name, error.problem) from None
+
+
+def _numeric(values: Any) -> NDArray[Any] | None:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        return None
+    if array.dtype.kind == "O" and all(isinstance(item, Real) for item in array.flat):
+        return np.array(array.tolist(), dtype=None if _fits_int64(array) else np.float64)
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _fits_int64(array: NDArray[Any]) -> bool:
+    return all(isinstance(item, Integral) and abs(int(item)) < 2**63 for item in array.flat)
+
+
+def _has_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Axes of length 1 may be left out or added; anything else must match."""
+    return [n for n in found if n != 1] == [n for n in shape if n != 1]
+
+
+def _stack(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    array = _numeric(values)
+    if array is not None and array.ndim and (not len(array) or _has_shape(array.shape[1:], shape)):
+        return array.reshape(len(array), *shape)
+    if isinstance(values, str | dict) or not np.iterable(values):
+        raise InputError(name, f"expected one row for each round, got {values!r}")
+    rows = []
+    for row, value in enumerate(values):
+        entry = _numeric(value)
+        if entry is None:
+            raise InputError(name, f"{value!r} is not numeric", row)
+        if not _has_shape(entry.shape, shape):
+            expected = f"shape {shape}" if shape else "one number"
+            raise InputError(name, f"has shape {entry.shape}, expected {expected}", row)
+        rows.append(entry.reshape(shape))
+    return np.array(rows).reshape(len(rows), *shape)

@@ -1,0 +1,62 @@
+"""How kernels are compiled, and the two machine instructions that numba does not expose.
+
+There is no fast-math: every rounding is the one written, so results do not depend on how a loop
+was vectorised, and a batch gives the same bits as single rounds.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@cache
+def _fingerprint(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, and cache it on disk where that is possible."""
+    # numba would reuse cached code after a change to a callee in another file.
+    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parent)
+    try:
+        return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+    except RuntimeError:  # The package and the home folder are both read-only.
+        return helper(function)
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that kernels call."""
+    return cast(_Function, numba.njit(error_model="numpy")(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a function into its callers, so that their loops vectorise."""
+    return cast(_Function, numba.njit(error_model="numpy", forceinline=True)(function))
+
+
+def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
+    double = numba.float64
+    return double(double, double, double), lambda _, builder, __, args: builder.fma(*args)
+
+
+def _shifted_bits(context: Any, value: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(64))
+        return builder.bitcast(builder.shl(bits, ir.IntType(64)(52)), ir.DoubleType())
+
+    return numba.float64(numba.float64), build
+
+
+# a * b + c with a single rounding.
+fma: Callable[[float, float, float], float] = intrinsic(_fused)
+# The float whose exponent field is the low bits of the argument's mantissa.
+low_bits_as_exponent: Callable[[float], float] = intrinsic(_shifted_bits)

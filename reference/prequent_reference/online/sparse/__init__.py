@@ -1,0 +1,1 @@
+"""Algorithm 3: the sparse variational Gaussian process."""

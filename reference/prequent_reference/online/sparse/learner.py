@@ -1,0 +1,84 @@
+"""Algorithm 3: a GP that learns its first `rank` coefficients and keeps the prior beyond."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from ...models import Floats, MultivariateNormal, Normal, SpectralGP
+from ...models.spectral import MOST_RANK
+from ...models.validation import LARGEST, instance, whole
+from . import basis, factor
+
+
+class SparseGP:
+    """A round takes O(rank^2) time, and the state is rank^2 / 2 numbers."""
+
+    def __init__(self, model: SpectralGP, rank: int) -> None:
+        instance("model", model, SpectralGP)
+        self.model = model
+        self.rank = whole("rank", rank, high=MOST_RANK)
+        eigenvalues, tail = basis.spectrum(model, self.rank)
+        self._waves = basis.frequencies(model.dim, self.rank // 2)
+        self._constants = np.array([model.noise_sd**2, tail, eigenvalues[-1]])
+        self._state = factor.initial_state(eigenvalues[: self.rank])
+
+    def predict(self, x: Any) -> Normal:
+        """The law (51) of the next outcome: noise and prior tail included."""
+        residual, variance = self._round(x, 0.0, False)
+        return Normal(mean=0.0 - residual, var=variance)
+
+    def loss(self, x: Any, y: Any) -> float:
+        return _log_loss(*self._round(x, y, False))
+
+    def update(self, x: Any, y: Any) -> float:
+        """Learn one observation, and return the loss on it from before."""
+        return _log_loss(*self._round(x, y, True))
+
+    def update_many(self, xs: Any, ys: Any) -> Floats:
+        return np.array(self._learn(*self.model.rows(xs, ys))[2])
+
+    def predict_update_many(self, xs: Any, ys: Any) -> tuple[Floats, Floats]:
+        """Learn like `update_many`, and return each round's predictive mean and variance."""
+        xs, ys = self.model.rows(xs, ys)
+        residuals, variances, _ = self._learn(xs, ys)
+        return ys - residuals, variances
+
+    def posterior(self) -> MultivariateNormal:
+        """The law of the first `rank` coefficients."""
+        from scipy.linalg import solve_triangular
+
+        scales, upper, target = factor.unpack(self._state, self.rank)
+        right = np.column_stack((target, np.diag(np.sqrt(scales))))
+        solved = solve_triangular(upper, right, unit_diagonal=True)
+        return MultivariateNormal(mean=solved[:, 0], factor=solved[:, 1:])
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _state=self._state.copy())
+        return twin
+
+    def _learn(self, xs: Floats, ys: Floats) -> Floats:
+        out = np.empty((3, len(ys)))
+        factor.many_rounds(self._state, self._waves, self._constants, self.rank, xs, ys, out)
+        return out
+
+    def _round(self, x: Any, y: Any, learn: bool) -> tuple[float, float]:
+        # Full validation costs more than a small round, so plain valid floats go around it.
+        if (
+            isinstance(x, float)
+            and isinstance(y, float)
+            and self.model.dim == 1
+            and 0.0 <= x < 1.0
+            and -LARGEST <= y <= LARGEST
+        ):
+            point = np.array((x,))
+        else:
+            (point,), (y,) = self.model.row(x, y)
+        return factor.one_round(
+            self._state, self._waves, self._constants, self.rank, point, y, learn
+        )
+
+
+def _log_loss(residual: float, variance: float) -> float:
+    return 0.5 * (math.log(math.tau * variance) + residual * residual / variance)

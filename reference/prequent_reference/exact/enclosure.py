@@ -2,13 +2,13 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from flint import arb
 
-from .balls import ball, precision, root
+from .balls import ball, precision, root, total
 
 
 def _lifted(operation: Callable[..., arb]) -> Callable[..., "Enclosure"]:
@@ -51,6 +51,14 @@ class Enclosure:
     @classmethod
     def estimate(cls, value: float, error: float) -> "Enclosure":
         return cls(float(value), float(error), rigorous=False)
+
+    @classmethod
+    def sum(cls, terms: Iterable["Enclosure"]) -> "Enclosure":
+        """With one rounding at the end, where the built-in `sum` makes one a term."""
+        parts = list(terms)
+        with precision():
+            whole = total(part.ball() for part in parts)
+        return cls.of(whole, rigorous=all(part.rigorous for part in parts))
 
     def ball(self) -> arb:
         return arb(self.mid, self.radius) if self.radius else arb(self.mid)

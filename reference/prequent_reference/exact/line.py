@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from ..models import Discrete, Floats, Normal, SequenceModel
+from . import bregman
 from .balls import ball, effort, precision
 from .conjugate import Posterior, guard_bits
 from .enclosure import Enclosure
@@ -71,6 +72,14 @@ class LineLaw:
         below = self._cumulative[panel] + self._mass(self.edges[panel], offsets)
         return np.array(below / self._cumulative[-1])
 
+    def atoms(self, parts: int = 1) -> tuple[Floats, Floats]:
+        """Points and probabilities that average a smooth function, from panels cut in `parts`."""
+        walls = np.clip(np.array(self.clip) - self.centre, self.edges[0], self.edges[-1])
+        edges = subdivided(np.union1d(self.edges, walls), parts)
+        nodes = (edges[:-1, None] + np.diff(edges)[:, None] * _NODES).ravel()
+        weights = self.shape(nodes) * np.outer(np.diff(edges), _WEIGHTS).ravel()
+        return np.clip(self.centre + nodes, *self.clip), weights / weights.sum()
+
     @property
     def breaks(self) -> Floats:
         return self.cdf(np.array(self.clip))
@@ -86,7 +95,11 @@ class LineLaw:
             points = np.clip(points - miss / slope, low, high)
             if np.abs(miss).max() <= _ROUNDING * self._cumulative[-1]:
                 break
-        return np.clip(points, self.clip[0] - self.centre, self.clip[1] - self.centre)
+        return np.asarray(np.clip(points, self.clip[0] - self.centre, self.clip[1] - self.centre))
+
+
+def subdivided(edges: Floats, parts: int) -> Floats:
+    return np.interp(np.arange((len(edges) - 1) * parts + 1) / parts, range(len(edges)), edges)
 
 
 @dataclass(frozen=True)
@@ -146,7 +159,7 @@ def total_variation(first: LineLaw, second: LineLaw) -> Enclosure:
     edges = np.union1d(first.centre + first.edges, second.centre + second.edges)
 
     def over(parts: int) -> float:
-        cuts = np.interp(np.arange((len(edges) - 1) * parts + 1) / parts, range(len(edges)), edges)
+        cuts = subdivided(edges, parts)
         return float(np.abs(np.diff(first.cdf(cuts) - second.cdf(cuts))).sum() / 2)
 
     fine = over(6 * effort())
@@ -158,24 +171,11 @@ def coordinate_law(model: SequenceModel, coordinate: int, count: int, outcomes: 
     with precision(128 + guard_bits(model, coordinate, count, outcomes)):
         exact = Posterior(model, coordinate, count, outcomes)
         centre = float(exact.centre())
-        point = ball(centre)
-        slope, strength = float(exact.slope(point)), float(exact.n)
-        mean, spread = float(exact.family.mean(point)), float(exact.family.information(point))
+        slope, strength = float(exact.slope(ball(centre))), float(exact.n)
+    spread = float(bregman.information(model.family, np.array(centre)))
 
     def exponent(u: Floats) -> Floats:
-        # Near the centre, Taylor's remainder as an integral of A''; further out nothing cancels.
-        path = centre + np.clip(u, -1, 1)[:, None] * _NODES
-        if model.family == "gaussian":
-            return slope * u - strength * u * u / 2
-        if model.family == "poisson":
-            bend, far = np.exp(path), mean * (np.expm1(u) - u)
-        else:
-            side = -1.0 if centre > 0 else 1.0
-            rarer = expit(side * centre)
-            bend = expit(path) * expit(-path)
-            far = np.log1p(rarer * np.expm1(side * u)) - rarer * side * u
-        near = u * u * (bend @ (_WEIGHTS * (1 - _NODES)))
-        return np.array(slope * u - strength * np.where(np.abs(u) <= 1, near, far))
+        return slope * u - strength * bregman.divergence(model.family, np.array(centre), u)
 
     ends = []
     for limit in (-model.bound - centre, model.bound - centre):
@@ -184,4 +184,4 @@ def coordinate_law(model: SequenceModel, coordinate: int, count: int, outcomes: 
         beyond = np.flatnonzero(exponent(ladder) < -DROP)
         ends.append(ladder[beyond[0]] if len(beyond) else limit)
     panels = max(PANELS, int(ends[1] - ends[0]) if model.family != "gaussian" else 0)
-    return LineLaw(lambda u: np.exp(exponent(u)), np.linspace(*ends, panels + 1), centre)
+    return LineLaw(lambda u: np.exp(exponent(u)), np.linspace(ends[0], ends[1], panels + 1), centre)

@@ -88,11 +88,18 @@ def _programme_cost(first: Discrete, second: Discrete, scales: Sequence[float]) 
     supply, demand, weights = masses(first), masses(second), [rational(s) for s in scales]
     ours, theirs = ([list(map(rational, row)) for row in law.points] for law in (first, second))
     cost = [
-        [sum((w * (a - b) ** 2 for w, a, b in zip(weights, x, y, strict=True)), fmpq(0)) for y in theirs]
+        [
+            sum((w * (a - b) ** 2 for w, a, b in zip(weights, x, y, strict=True)), fmpq(0))
+            for y in theirs
+        ]
         for x in ours
     ]
     if min(len(ours), len(theirs)) == 1:
-        pairs = ((s * d, c) for s, row in zip(supply, cost, strict=True) for d, c in zip(demand, row, strict=True))
+        pairs = (
+            (s * d, c)
+            for s, row in zip(supply, cost, strict=True)
+            for d, c in zip(demand, row, strict=True)
+        )
         return total(arb(mass * c) for mass, c in pairs)
     dearest = max(map(max, cost))
     if dearest == 0:
@@ -102,7 +109,9 @@ def _programme_cost(first: Discrete, second: Discrete, scales: Sequence[float]) 
 
     # Any prices at the sources, with the best reply at the targets, bound the cost from below.
     offered = [rational(price) * dearest for price in prices]
-    replies = [min(c - p for c, p in zip(line, offered, strict=True)) for line in zip(*cost, strict=True)]
+    replies = [
+        min(c - p for c, p in zip(line, offered, strict=True)) for line in zip(*cost, strict=True)
+    ]
     lower = sum((m * p for m, p in zip(supply + demand, offered + replies, strict=True)), fmpq(0))
 
     # Any plan, once the mass that it misplaces is moved at the highest cost, bounds it above.
@@ -124,7 +133,9 @@ def _propose(cost: Floats, marginals: Floats) -> tuple[Floats, Floats]:
     sums = sparse.csr_array((np.ones(2 * cost.size), where))
     # The solver's tolerances are absolute, so scaling the costs up tightens its prices.
     options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    answer = linprog(1e4 * cost.ravel(), A_eq=sums, b_eq=marginals, method="highs-ds", options=options)
+    answer = linprog(
+        1e4 * cost.ravel(), A_eq=sums, b_eq=marginals, method="highs-ds", options=options
+    )
     if not answer.success:
         return np.zeros(cost.shape), np.zeros(rows)
     return answer.x.reshape(cost.shape), answer.eqlin.marginals[:rows] / 1e4

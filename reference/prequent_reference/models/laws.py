@@ -31,7 +31,7 @@ class Normal(Description):
         if not (
             type(mean) is type(var) is float
             and sd is None
-            and 0.0 <= var < math.inf  # type: ignore[operator]
+            and 0.0 <= var < math.inf
             and -math.inf < mean < math.inf
         ):
             if (var is None) == (sd is None):

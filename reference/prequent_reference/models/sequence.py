@@ -9,7 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .base import Model, description
-from .validation import Floats, InputError, Integers, index_rows, one_of, positive, real_rows, require
+from .validation import (
+    Floats,
+    InputError,
+    Integers,
+    index_rows,
+    one_of,
+    positive,
+    real_rows,
+    require,
+)
 
 FAMILIES = ("bernoulli", "poisson", "gaussian")
 MOST_SMOOTHNESS = 50.0
@@ -40,10 +49,10 @@ class SequenceModel(Model):
         return index_rows("xs", xs, low=1)
 
     def outcomes(self, ys: Any) -> Floats:
-        rows = real_rows("ys", ys)
         if self.family == "bernoulli":
-            require("ys", rows, (rows == 0) | (rows == 1), "is not a Bernoulli outcome, 0 or 1")
-        elif self.family == "poisson":
+            return binary_rows("ys", ys)
+        rows = real_rows("ys", ys)
+        if self.family == "poisson":
             counts = (rows >= 0) & (rows <= MOST_COUNT) & (rows == np.floor(rows))
             require("ys", rows, counts, "is not a Poisson count, a whole number from 0 to 2^53")
         return rows

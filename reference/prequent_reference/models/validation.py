@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.int64]
 
 # Squares and ratios of numbers within this range neither overflow nor vanish in float64.
@@ -79,6 +79,12 @@ def real_rows(name: str, values: Any, shape: tuple[int, ...] = ()) -> Floats:
     if rows.size and not -LARGEST <= rows.min() <= rows.max() <= LARGEST:
         require(name, rows, np.isfinite(rows), "is not finite")
         require(name, rows, np.abs(rows) <= LARGEST, f"is larger than the limit of {LARGEST:g}")
+    return rows
+
+
+def binary_rows(name: str, values: Any) -> Floats:
+    rows = real_rows(name, values)
+    require(name, rows, (rows == 0) | (rows == 1), "is not a Bernoulli outcome, 0 or 1")
     return rows
 
 

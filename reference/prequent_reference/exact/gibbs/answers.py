@@ -94,6 +94,18 @@ def point_loss(model: LinearGibbs, theta: list[arb], x: list[arb], y: arb) -> ar
     return fit + model.penalty * dot(theta, theta) / 2
 
 
+def point_slope(model: LinearGibbs, score: arb, y: arb) -> arb:
+    """phi'(y, score)."""
+    delta = arb(model.delta or 0)
+    if model.loss == "square":
+        return 2 * (score - y)
+    if model.loss == "logistic":
+        return -y / (1 + (y * score).exp())
+    if model.loss == "huber":
+        return (score - y).max(-delta).min(delta)
+    return -y * (1 - y * score).max(arb(0)).min(delta) / delta
+
+
 def mix_loss(model: LinearGibbs, draws: Draws, x: Any, y: Any) -> Enclosure:
     """The predictive loss (2) of equally weighted points."""
     (x,), (y,) = model.row(x, y)

@@ -9,9 +9,10 @@ from flint import acb, arb, fmpq
 
 from ...models import Ball, Domain, LinearGibbs
 from ..balls import ball, integrate, rational, square
-from . import grid, quadratic
+from . import quadratic
 from .logistic import LogisticDensity
 from .potential import Potential, corners
+from .regions import locate
 
 
 def log_prior_mass(model: LinearGibbs) -> arb:
@@ -39,7 +40,7 @@ class Integrals:
     def __init__(self, potential: Potential, goal: int) -> None:
         self.potential, self.domain = potential, potential.model.domain
         # The estimate only tells Arb how hard to work; the enclosure does not rest on it.
-        points, logs = grid.rule(potential, grid.window(potential), 24)
+        points, logs = locate(potential).rule(potential, 24)
         self.error = ball(float((logs - potential.value(points)).max())).exp() * arb(2) ** -goal
 
     def integral(self, powers: tuple[int, ...]) -> arb:

@@ -10,12 +10,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
-from ...models import Floats, InputError, Schedule
+from ...models import Domain, Floats, InputError, Schedule
 from ..balls import effort
 from ..line import LineLaw, line_wasserstein
-from .potential import Potential, diameter, project
+from .potential import Potential, corners, diameter, project
 
 # Nodes to the standard deviation of one step's noise. At 1.25 a smooth drift leaves 1e-7.
 COARSE, FINE = 1.25, 2.0
@@ -40,23 +39,46 @@ class Mixture:
     weights: Floats
     sd: float
 
-    def cdf(self, direction: Floats, points: Floats) -> Floats:
-        """Of the state's component along a unit vector."""
-        return np.array(ndtr((points[:, None] - self.centres @ direction) / self.sd) @ self.weights)
-
     def tabulate(self, density: float) -> tuple[Floats, Floats]:
         """Grid nodes, and the probabilities that the trapezoid rule gives them."""
-        axes, kernels = [], []
-        for centres in self.centres.T:
-            # A component of small weight falls to nothing sooner.
-            reach = self.sd * np.sqrt(2 * np.log(self.weights / _NEGLIGIBLE))
-            spacing = self.sd / density
-            axes.append(np.arange((centres - reach).min(), (centres + reach).max() + spacing, spacing))
-            kernels.append(np.exp(-0.5 * np.minimum(((axes[-1][:, None] - centres) / self.sd) ** 2, 200)))
-        masses = kernels[0] @ self.weights if len(axes) == 1 else (kernels[0] * self.weights) @ kernels[1].T
-        nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
-        masses = masses.ravel() / masses.sum()
+        spacing = self.sd / density
+        axes = [np.arange(low, high + spacing, spacing) for low, high in self._ranges()]
+        return self._on_grid([(axis, np.ones(len(axis))) for axis in axes])
+
+    def projected(self, domain: Domain, order: int) -> tuple[Floats, Floats]:
+        """The projected law, on Gauss-Legendre panels that end at the sides of the domain."""
+        ticks, shares = np.polynomial.legendre.leggauss(order)
+        axes: list[tuple[Floats, Floats]] = []
+        for (low, high), first, last in zip(self._ranges(), *corners(domain), strict=True):
+            inside = np.clip(np.linspace(first, last, 9), low, high)
+            edges = np.union1d(np.arange(low, high + self.sd, self.sd), inside)
+            halves = np.diff(edges)[:, None] / 2
+            axes.append(
+                ((edges[:-1, None] + halves * (1 + ticks)).ravel(), (halves * shares).ravel())
+            )
+        nodes, masses = self._on_grid(axes)
+        return project(domain, nodes), masses
+
+    def _ranges(self) -> list[tuple[float, float]]:
+        # A component of small weight falls to nothing sooner.
+        reach = self.sd * np.sqrt(2 * np.log(self.weights / _NEGLIGIBLE))
+        return [((axis - reach).min(), (axis + reach).max()) for axis in self.centres.T]
+
+    def _on_grid(self, axes: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+        first, *others = (
+            shares[:, None] * _bell((ticks[:, None] - centres) / self.sd)
+            for (ticks, shares), centres in zip(axes, self.centres.T, strict=True)
+        )
+        masses = ((first * self.weights) @ others[0].T if others else first @ self.weights).ravel()
+        masses /= masses.sum()
+        mesh = np.meshgrid(*(ticks for ticks, _ in axes), indexing="ij")
+        nodes = np.stack(mesh, axis=-1).reshape(-1, len(axes))
         return nodes[masses > _NEGLIGIBLE], masses[masses > _NEGLIGIBLE]
+
+
+def _bell(z: Floats) -> Floats:
+    # The floor keeps products clear of subnormal numbers, which are slow.
+    return np.array(np.exp(-0.5 * np.minimum(z * z, 200)))
 
 
 def drifted(potential: Potential, schedule: Schedule, points: Floats) -> Floats:
@@ -83,8 +105,7 @@ def as_line_law(state: Mixture, clip: tuple[float, float], error: float = 0.0) -
     low, high = centres.min() - _REACH * state.sd, centres.max() + _REACH * state.sd
 
     def shape(points: Floats) -> Floats:
-        squares = np.minimum(((points[:, None] - centres) / state.sd) ** 2, 200)
-        return np.array(np.exp(-0.5 * squares) @ state.weights)
+        return _bell((points[:, None] - centres) / state.sd) @ state.weights
 
     edges = np.linspace(low, high, math.ceil((high - low) / state.sd) + 1)
     return LineLaw(shape, edges, clip=clip, error=error)
@@ -96,3 +117,23 @@ def chain_law(potential: Potential, schedule: Schedule, start: Floats) -> LineLa
     coarse, fine = (chain_state(potential, schedule, start, density) for density in (COARSE, FINE))
     gap = line_wasserstein(as_line_law(coarse, (low, high)), as_line_law(fine, (low, high)))
     return as_line_law(fine, (low, high), error=2 * (gap.mid + gap.radius))
+
+
+def long_chain_law(
+    potential: Potential, schedule: Schedule, start: Floats, density: float
+) -> LineLaw:
+    """The unprojected state in one dimension after very many small steps.
+
+    The grid is fixed, so the kernel is a matrix, and its power takes log(steps) products.
+    """
+    sd = math.sqrt(2 * schedule.step_size)
+    (low,), (high,) = corners(potential.model.domain)
+    margin = _REACH * max(sd, math.sqrt(schedule.smoothing))
+    # The data can push the smoothed law past the wall by about smoothing * |U'|.
+    margin += schedule.smoothing * np.abs(potential.gradient(np.array([[low], [high]]))).max()
+    nodes = np.arange(low - margin, high + margin, sd / (density * effort()))
+    centres = drifted(potential, schedule, np.concatenate((start, nodes))[:, None])
+    kernel = _bell((nodes - centres) / sd)
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    masses = kernel[0] @ np.linalg.matrix_power(kernel[1:], schedule.steps - 2)
+    return as_line_law(Mixture(centres[1:], masses, sd), (-np.inf, np.inf))

@@ -43,7 +43,9 @@ def phi_smoothness(model: LinearGibbs) -> float:
 
 def round_losses(model: LinearGibbs, xs: Floats, ys: Floats, points: Floats) -> Floats:
     """The loss (16): one row an observation, one column a point."""
-    return phi(model, ys[:, None], xs @ points.T) + model.penalty / 2 * (points**2).sum(axis=1)
+    return np.asarray(
+        phi(model, ys[:, None], xs @ points.T) + model.penalty / 2 * (points**2).sum(axis=1)
+    )
 
 
 def project(domain: Domain, points: Floats) -> Floats:
@@ -112,5 +114,39 @@ class Potential:
         if model.delta is None:
             return np.zeros(0)
         ys = self.ys[used]
-        ends = (ys - model.delta, ys + model.delta) if model.loss == "huber" else (ys, ys * (1 - model.delta))
+        ends = (
+            (ys - model.delta, ys + model.delta)
+            if model.loss == "huber"
+            else (ys, ys * (1 - model.delta))
+        )
         return np.concatenate([end / self.xs[used, 0] for end in ends])
+
+
+def phi_bend(model: LinearGibbs, ys: Floats, scores: Floats) -> Floats:
+    """phi'', taking the larger value at a kink."""
+    if model.loss == "logistic":
+        return np.array(expit(scores) * expit(-scores))
+    if model.delta is None:
+        return np.full(np.shape(scores), 2.0)
+    if model.loss == "huber":
+        return 1.0 * (np.abs(ys - scores) <= model.delta)
+    return (np.abs(1 - model.delta / 2 - ys * scores) <= model.delta / 2) / model.delta
+
+
+def hessian(potential: Potential, point: Floats) -> Floats:
+    model, xs = potential.model, potential.xs
+    bends = model.eta * potential.counts * phi_bend(model, potential.ys, xs @ point)
+    return np.array(potential.convexity * np.eye(model.dim) + (xs.T * bends) @ xs)
+
+
+def minimiser(potential: Potential) -> Floats:
+    """The minimiser of U over all of space, by Newton steps that stop short of overshooting."""
+    point = np.zeros(potential.model.dim)
+    for _ in range(200):
+        step = np.linalg.solve(hessian(potential, point), -potential.gradient(point))
+        if np.linalg.norm(step) <= 1e-14 * (1 + np.linalg.norm(point)):
+            return np.array(point + step)
+        while potential.gradient(point + step) @ step > 0 and (point + step != point).any():
+            step *= 0.75
+        point = point + step
+    return point

@@ -78,9 +78,7 @@ def crossings(kinks: list[Kink]) -> Iterator[tuple[fmpq, fmpq]]:
             )
 
 
-def slab(
-    base: Quadratic, kinks: list[Kink], s: fmpq, side: Callable[[fmpq], int]
-) -> Inner:
+def slab(base: Quadratic, kinks: list[Kink], s: fmpq, side: Callable[[fmpq], int]) -> Inner:
     """The inner integral on a slab around s in which no two lines, or the boundary, cross.
 
     `side(v)` says whether (s, v) is below the domain (-1), in it (0) or above it (1).

@@ -20,7 +20,9 @@ def draw_prior(model: LinearGibbs, count: int, random: np.random.Generator) -> F
         from scipy.stats import truncnorm
 
         root = np.sqrt(precision)
-        return np.array(np.clip(truncnorm.ppf(levels, lower * root, upper * root) / root, lower, upper))
+        return np.array(
+            np.clip(truncnorm.ppf(levels, lower * root, upper * root) / root, lower, upper)
+        )
     directions = random.standard_normal((domain.dim, count))
     directions /= np.linalg.norm(directions, axis=0)
     return np.array(directions * domain.radius * _radii(model, domain.radius, count, random))

@@ -1,0 +1,157 @@
+"""Models in which everything is jointly Gaussian: regression, filtering, and stationary kernels."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .base import Model, description
+from .validation import Floats, InputError, frozen_array, one_of, positive, real_rows, whole
+
+KERNELS = ("rbf", "matern32", "matern52")
+# A covariance that was computed, or printed to 13 digits, is symmetric and positive to this share.
+_ROUNDING = 1e-12
+
+
+def _square(name: str, value: Any, size: int | None) -> Floats:
+    matrix = frozen_array(name, value, 2)
+    if matrix.shape != (size or len(matrix),) * 2:
+        expected = f"{size} x {size}" if size else "square"
+        raise InputError(name, f"must be {expected}, got shape {matrix.shape}")
+    return matrix
+
+
+def _covariance(name: str, value: Any, size: int | None, definite: bool = False) -> Floats:
+    matrix = _square(name, value, size)
+    scales = np.sqrt(np.abs(np.diag(matrix)))
+    if (np.abs(matrix - matrix.T) > _ROUNDING * np.outer(scales, scales)).any():
+        raise InputError(name, "must be symmetric")
+    scales[scales == 0] = 1
+    least = np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0]
+    if least < (_ROUNDING if definite else -_ROUNDING):
+        raise InputError(name, f"must be positive {'definite' if definite else 'semidefinite'}")
+    return frozen_array(name, (matrix + matrix.T) / 2, 2)
+
+
+@description
+class Ridge(Model):
+    """y = x.w + noise, with w ~ N(0, prior_var I)."""
+
+    name: ClassVar[str] = "ridge"
+
+    dim: int
+    prior_var: float
+    noise_var: float
+
+    def __post_init__(self) -> None:
+        self._store(
+            dim=whole("dim", self.dim),
+            prior_var=positive("prior_var", self.prior_var),
+            noise_var=positive("noise_var", self.noise_var),
+        )
+
+    @property
+    def prior_mean(self) -> Floats:
+        return np.zeros(self.dim)
+
+    @property
+    def prior_cov(self) -> Floats:
+        return self.prior_var * np.eye(self.dim)
+
+    def inputs(self, xs: Any) -> Floats:
+        return real_rows("xs", xs, (self.dim,))
+
+
+@description
+class LinearGaussian(Model):
+    """y = x.w + noise, with w ~ N(prior_mean, prior_cov)."""
+
+    name: ClassVar[str] = "linear-gaussian"
+
+    prior_mean: Floats
+    prior_cov: Floats
+    noise_var: float
+
+    def __post_init__(self) -> None:
+        mean = frozen_array("prior_mean", self.prior_mean, 1)
+        self._store(
+            prior_mean=mean,
+            prior_cov=_covariance("prior_cov", self.prior_cov, len(mean)),
+            noise_var=positive("noise_var", self.noise_var),
+        )
+
+    @property
+    def dim(self) -> int:
+        return len(self.prior_mean)
+
+    def inputs(self, xs: Any) -> Floats:
+        return real_rows("xs", xs, (self.dim,))
+
+
+@description
+class StateSpace(Model):
+    """y = x @ state + N(0, noise_cov), and then state = transition @ state + N(0, process_cov).
+
+    The prior is the law of the state at the first observation.
+    """
+
+    name: ClassVar[str] = "state-space"
+
+    prior_mean: Floats
+    prior_cov: Floats
+    transition: Floats
+    process_cov: Floats
+    noise_cov: Floats
+
+    def __post_init__(self) -> None:
+        mean = frozen_array("prior_mean", self.prior_mean, 1)
+        self._store(
+            prior_mean=mean,
+            prior_cov=_covariance("prior_cov", self.prior_cov, len(mean)),
+            transition=_square("transition", self.transition, len(mean)),
+            process_cov=_covariance("process_cov", self.process_cov, len(mean)),
+            noise_cov=_covariance("noise_cov", self.noise_cov, None, definite=True),
+        )
+
+    @property
+    def dim(self) -> int:
+        return len(self.prior_mean)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.noise_cov)
+
+    def inputs(self, xs: Any) -> Floats:
+        return real_rows("xs", xs, (self.outputs, self.dim))
+
+    def outcomes(self, ys: Any) -> Floats:
+        return real_rows("ys", ys, (self.outputs,))
+
+
+@description
+class KernelGP(Model):
+    """y = f(x) + noise, with f a centred GP of variance `amplitude`.
+
+    With r = |x - x'| / lengthscale, the correlation is exp(-r^2 / 2) for "rbf",
+    (1 + a) exp(-a) at a = sqrt(3) r for "matern32", and (1 + a + a^2 / 3) exp(-a) at
+    a = sqrt(5) r for "matern52".
+    """
+
+    name: ClassVar[str] = "kernel-gp"
+
+    kernel: str
+    lengthscale: float
+    amplitude: float
+    noise_var: float
+    dim: int
+
+    def __post_init__(self) -> None:
+        one_of("kernel", self.kernel, KERNELS)
+        self._store(
+            lengthscale=positive("lengthscale", self.lengthscale),
+            amplitude=positive("amplitude", self.amplitude),
+            noise_var=positive("noise_var", self.noise_var),
+            dim=whole("dim", self.dim),
+        )
+
+    def inputs(self, xs: Any) -> Floats:
+        return real_rows("xs", xs, (self.dim,))

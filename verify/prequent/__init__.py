@@ -1,0 +1,50 @@
+"""Verify and benchmark online Bayesian learners.
+
+Names are imported on first use, so that `prequent --help` loads no numerics, and checking a third
+party's learner loads no compiler.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from prequent_reference import exact as exact
+    from prequent_reference.exact import Enclosure as Enclosure
+    from prequent_reference.models import *  # noqa: F403
+    from prequent_reference.online import *  # noqa: F403
+
+    from .claims import audit as audit
+    from .engine import *  # noqa: F403
+    from .measure.rates import rates as rates
+
+__version__ = "0.1.0"
+
+_NAMES = {
+    "prequent_reference.models": (
+        "Ball Bernoulli BetaBernoulli Box Curvature Discrete Draws InputError KernelGP "
+        "LinearGaussian LinearGibbs Marginals MultivariateNormal Normal Point Ridge Schedule "
+        "SequenceModel SpectralGP StateSpace"
+    ),
+    "prequent_reference.online": "Langevin SparseGP TruncatedPosterior default_schedule",
+    "prequent_reference.exact": "Enclosure",
+    "prequent.engine": "Claim Comparison Report Result Verdict at_most close",
+    "prequent.claims": "audit",
+    "prequent.measure.rates": "rates",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted([*_HOMES, "exact"])
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'prequent' has no attribute {name!r}")
+    if name == "exact":
+        value = import_module("prequent_reference.exact")
+    else:
+        value = getattr(import_module(_HOMES[name]), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,91 @@
+"""The commands that audit statements."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .common import Deep, Html, Jobs, Json, Junit, Pattern, Scheduler, Seed, conclude
+
+
+def audit(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE.py]", help="Audit the claims in this file.")
+    ] = None,
+    pattern: Pattern = None,
+    seed: Seed = 0,
+    deep: Deep = False,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    json: Json = None,
+    junit: Junit = None,
+    html: Html = None,
+) -> None:
+    """Audit the paper's claims and the built-in learners, or your own claims."""
+    from .. import claims
+
+    work = partial(
+        claims.audit, pattern, file, seed=seed, deep=deep, jobs=jobs, scheduler=scheduler
+    )
+    conclude(lambda progress: work(progress=progress), json, junit, html, [file])
+
+
+def rates(
+    pattern: Pattern = None,
+    smoothness: Annotated[
+        list[float] | None,
+        typer.Option(help="s; repeat for several. [default: 1 and 2 (sequence), 2 and 3 (gp)]"),
+    ] = None,
+    decay: Annotated[float, typer.Option(help="a: coordinate j has probability ~ j^-a.")] = 2.0,
+    family: Annotated[str, typer.Option(help="bernoulli, poisson or gaussian.")] = "bernoulli",
+    budget: Annotated[
+        str, typer.Option(metavar="RULE", help="'oracle', or b for a rank that grows as T^b.")
+    ] = "oracle",
+    horizon: Annotated[float, typer.Option(help="The largest T; Langevin stops at 1e6.")] = 1e9,
+    seed: Seed = 0,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    json: Json = None,
+    junit: Junit = None,
+    html: Html = None,
+) -> None:
+    """Measure contraction, tracking and regret exponents against theory.
+
+    -k picks settings: gibbs, sequence or gp.
+    """
+    from ..measure.rates import rates
+
+    options = partial(rates, pattern, smoothness=smoothness, decay=decay, family=family)
+    work = partial(options, budget=budget, horizon=horizon, seed=seed, jobs=jobs)
+    conclude(lambda progress: work(scheduler=scheduler, progress=progress), json, junit, html)
+
+
+def replay(
+    case: Annotated[Path, typer.Argument(metavar="CASE.json")],
+    json: Json = None,
+    junit: Junit = None,
+    html: Html = None,
+) -> None:
+    """Run one saved case again, without a search.
+
+    A case of your own claim or learner runs the Python file that it names.
+    """
+    import inspect
+
+    from prequent_reference.models import InputError
+
+    from ..engine import Report
+    from ..engine.files import load_case
+    from ..engine.search import rerun
+
+    name, origin, arguments = load_case(case)
+    from ..claims import find
+
+    claim = find(name, origin)
+    try:
+        inspect.signature(claim.sides).bind(**arguments)
+    except TypeError as error:
+        raise InputError(str(case), f"does not fit {name}: {error}") from None
+    work = partial(rerun, claim, origin, arguments)
+    conclude(lambda _: Report("replay", [work()], {"case": str(case)}), json, junit, html, [case])

@@ -1,0 +1,7 @@
+"""Claims, the one verdict rule, and the search that joins them."""
+
+from .claim import Claim
+from .comparison import Comparison, Verdict, at_most, close
+from .result import Report, Result
+
+__all__ = ["Claim", "Comparison", "Report", "Result", "Verdict", "at_most", "close"]

@@ -1,0 +1,106 @@
+"""What a run found."""
+
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
+
+from .codec import decode
+from .comparison import Verdict
+
+FORMAT = 1
+PASSED, VIOLATION, BAD_INPUT, NO_ANSWER, HARNESS_FAULT = range(5)
+_SHOWN = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`case` is the worst case, in the form that `prequent replay` reads.
+
+    `figures` holds whatever else was measured, such as a rate's `measured` and `predicted`.
+    `trouble` is the exit code owed to a failure to run, if there was one.
+    """
+
+    id: str
+    verdict: Verdict
+    source: str = ""
+    statement: str = ""
+    cases: int = 0
+    ratio: float | None = None
+    case: dict[str, Any] | None = None
+    detail: str = ""
+    seconds: float = field(default=0.0, compare=False)
+    saved: str | None = None
+    trouble: int = PASSED
+    figures: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def measured(self) -> float | None:
+        return self.figures.get("measured")
+
+    @property
+    def predicted(self) -> float | None:
+        return self.figures.get("predicted")
+
+    @property
+    def control(self) -> bool:
+        return bool(self.figures.get("control"))
+
+    def arguments(self) -> list[str]:
+        """The case, one short line an argument."""
+        if self.case is None:
+            return []
+        lines = (f"{name} = {value!r}" for name, value in decode(self.case["arguments"]).items())
+        return [textwrap.shorten(line, _SHOWN, placeholder=" ...") for line in lines]
+
+    def __str__(self) -> str:
+        lines = [self.statement, *self.arguments(), *self.detail.splitlines()]
+        if self.saved:
+            lines.append(f"replay: prequent replay {self.saved}")
+        heading = f"{self.verdict.upper()}  {self.id}   {self.source}".rstrip()
+        return "\n".join([heading, *(f"  {line}" for line in lines if line)])
+
+    def as_json(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "figures"}
+        return own | self.figures
+
+
+@dataclass(frozen=True)
+class Report:
+    command: str
+    results: list[Result]
+    settings: dict[str, Any] = field(default_factory=dict)
+    complete: bool = True
+
+    @property
+    def exit_code(self) -> int:
+        verdicts = {result.verdict for result in self.results}
+        if trouble := max((result.trouble for result in self.results), default=PASSED):
+            return trouble
+        if Verdict.VIOLATED in verdicts:
+            return VIOLATION
+        if Verdict.UNDECIDED in verdicts or verdicts <= {Verdict.SKIPPED} or not self.complete:
+            return NO_ANSWER
+        return PASSED
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == PASSED
+
+    @property
+    def failures(self) -> list[Result]:
+        return [r for r in self.results if r.verdict in (Verdict.VIOLATED, Verdict.UNDECIDED)]
+
+    def __bool__(self) -> bool:
+        # Otherwise `assert pq.audit()` would pass whatever was found.
+        return self.ok
+
+    def __getitem__(self, id: str) -> Result:
+        return {result.id: result for result in self.results}[id]
+
+    def summary(self) -> str:
+        verdicts = [result.verdict for result in self.results]
+        counts = [f"{verdicts.count(v)} {v}" for v in Verdict if v in verdicts]
+        return (", ".join(counts) or "nothing ran") + ("" if self.complete else " (INCOMPLETE)")
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(str, self.failures), self.summary()])

@@ -1,0 +1,73 @@
+"""Every tolerance that decides a verdict, each with its reason."""
+
+import math
+
+UNIT_ROUNDOFF = 2.0**-53
+
+# --- The verdict rule
+
+# A side given as a plain float is taken to be this good, relative to max(1, |side|): about 900
+# roundings, enough for a short formula with mild cancellation.
+PLAIN_FLOAT = 1e-13
+# Equality cannot be decided at any precision. Sides that overlap, with an error below this share
+# of max(1, |side|), are a tie, and a tie satisfies an inequality.
+TIE = 1e-12
+
+# --- The built-in learners against their references
+
+# Algorithm 2 promises this for its loss, relative to max(1, |loss|). The moments come from the
+# same quadrature; the mean is judged beside |mean| + sd.
+TRUNCATED = 1e-12
+# A log-mean-exp over particles makes a few roundings for each of up to 1,000 of them.
+PARTICLE_LOSS = 1e-12
+# Orthogonal updates are backward stable, so their error in units of the predictive sd is a
+# multiple of u sqrt(condition) (1 + misfit). The multiple allows for growth with the number of
+# rounds and features.
+STABLE_MULTIPLE = 100.0
+
+# --- Identities between two references, relative to max(1, |side|)
+
+# Both sides are balls. They are compared after rounding to float64, a few roundings a term.
+BALLS = 1e-14
+# One side is float64 quadrature or dense linear algebra, whose estimates reach 1e-10 a term.
+QUADRATURE = 1e-8
+# In two dimensions a grid cannot follow the kinks of the Huber and hinge losses, and its error
+# falls only as the cube of the spacing.
+KINKED_QUADRATURE = 1e-3
+# Past coordinate 40 a sum over j is the midpoint rule's integral, off by zeta^2 / (24 * 40^2) of
+# that part; zeta reaches 12.
+COORDINATE_SUM = 4e-3
+# The linear programme's plan and prices are certified as they come, with the solver's 1e-10 slack.
+TRANSPORT = 1e-9
+
+# --- Rates
+
+# Exponents of neighbouring settings differ by more than this, and so does every starved control.
+EXPONENT = 0.05
+# The coefficient of log T, relative. Its correction falls as 1 / T, and a wrong d or eta is gross.
+COEFFICIENT = 0.01
+# Below this horizon, slow and fast learners have much the same slope, so a miss proves nothing.
+ASYMPTOTIC_HORIZON = 1e6
+
+# --- Random checks
+
+# The chance that a run of right code reports a violation, whatever the seed.
+FALSE_ALARM = 1e-6
+# The budget is split evenly over this many comparisons, more than any run makes.
+RANDOM_COMPARISONS = 10**6
+_LOG_ODDS = math.log(2 * RANDOM_COMPARISONS / FALSE_ALARM)
+
+
+def sampling_gap(draws: int) -> float:
+    """How far a mean of independent values in [0, 1] may stray (Hoeffding). The same bound holds
+    for a whole empirical distribution function (Dvoretzky, Kiefer, Wolfowitz; Massart)."""
+    return math.sqrt(_LOG_ODDS / (2 * draws))
+
+
+# For a mean of hundreds of unbounded replicates. A normal tail here is 2e-9, which leaves room in
+# the budget for the normal approximation.
+STANDARD_ERRORS = 6.0
+
+
+def stable_error(condition: float, misfit: float = 0.0) -> float:
+    return STABLE_MULTIPLE * UNIT_ROUNDOFF * math.sqrt(condition) * (1 + misfit)

@@ -1,0 +1,1 @@
+"""Regret rates, cost scaling, and the price of approximation."""

@@ -1,0 +1,1 @@
+"""A report as a table, JSON, JUnit XML or one HTML page."""

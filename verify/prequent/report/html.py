@@ -1,0 +1,26 @@
+"""One self-contained page: no script, and nothing fetched."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ..engine import Report, Verdict
+from . import plots
+from .cells import cells, headings, ratio_text
+from .machine import versions
+
+
+def to_html(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader("prequent.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    panels = plots.panels(report)
+    return environment.get_template("page.html").render(
+        report=report,
+        headings=headings(report),
+        rows=[(result, cells(report, result)) for result in report.results],
+        exhibits=[*report.failures, *(r for r in report.results if r.verdict == Verdict.REFUTED)],
+        plots=[(title, Markup(plots.to_svg(title, curves))) for title, curves in panels.items()],
+        has_theory=any("theory" in curve for curves in panels.values() for curve in curves),
+        ratio_text=ratio_text,
+        versions=versions(),
+    )

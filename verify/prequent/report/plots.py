@@ -1,0 +1,77 @@
+"""Plots as inline SVG. This is the only module that loads matplotlib."""
+
+import io
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..engine import Report
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_CONTROL = "#d55e00"
+
+
+def panels(report: Report) -> dict[str, list[dict[str, Any]]]:
+    """The curves of all results, grouped by the plot that they name."""
+    grouped: dict[str, list[dict[str, Any]]] = {}
+    for result in report.results:
+        for curve in result.figures.get("curves", ()):
+            grouped.setdefault(curve["plot"], []).append(curve)
+    return grouped
+
+
+def to_svg(title: str, curves: list[dict[str, Any]]) -> str:
+    # Users' column names reach the labels, and a dollar sign in one is not mathematics.
+    style: Any = {"svg.hashsalt": title, "font.size": 9, "text.parse_math": False}
+    with matplotlib.rc_context(style):
+        figure = Figure(figsize=(5.4, 3.9), layout="constrained")
+        axes = figure.subplots()
+        colours = iter(_COLOURS * len(curves))
+        for curve in curves:
+            _draw(axes, curve, _CONTROL if curve.get("control") else next(colours))
+        first = curves[0]
+        axes.set(title=title, xlabel=first["x_label"], ylabel=first["y_label"])
+        for axis, scale in zip("xy", first.get("scales", ("log", "log")), strict=True):
+            _set_scale(axes, axis, scale, first.get("linear_below", 1.0))
+        axes.grid(color="#e4e4e4", linewidth=0.6)
+        axes.spines[["top", "right"]].set_visible(False)
+        figure.legend(loc="outside lower center", frameon=False, fontsize=8, ncols=2)
+        text = io.StringIO()
+        figure.savefig(
+            text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def _tick(value: float) -> str:
+    if value == 0 or 0.01 <= abs(value) < 1000:
+        return f"{value:g}"
+    return "{}e{}".format(*map(int, f"{value:.0e}".split("e")))
+
+
+def _set_scale(axes: Axes, axis: str, scale: str, linear_below: float) -> None:
+    if scale in ("log", "symlog"):
+        options = {"linthresh": linear_below} if scale == "symlog" else {}
+        getattr(axes, f"set_{axis}scale")(scale, **options)
+        line = getattr(axes, f"{axis}axis")
+        line.set_major_formatter(lambda value, _: _tick(value))
+        line.set_minor_formatter(lambda *_: "")
+
+
+def _draw(axes: Axes, curve: dict[str, Any], colour: str) -> None:
+    x, y = curve["x"], curve["y"]
+    if curve.get("scales", ("",))[0] == "date":
+        import numpy as np
+
+        x = np.array(x, dtype="datetime64[s]")
+    line = {"points": ".", "line": "-", "rule": ":"}.get(curve.get("style", ""), "o-")
+    # Curves often coincide, so each gets smaller markers than the one beneath it.
+    size = 1.5 if line == "." else max(3, 8 - 4 * len(axes.get_legend_handles_labels()[0]))
+    axes.plot(x, y, line, color=colour, label=curve["label"], markersize=size, linewidth=1.2)
+    if "low" in curve:
+        axes.fill_between(x, curve["low"], curve["high"], color=colour, alpha=0.25, linewidth=0)
+    if "theory" in curve:
+        axes.plot(x, curve["theory"], color="#d4d4d4", linewidth=5, zorder=1.5)

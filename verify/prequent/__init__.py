@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from .claims import audit as audit
     from .engine import *  # noqa: F403
+    from .gate import *  # noqa: F403
     from .measure.rates import rates as rates
 
 __version__ = "0.1.0"
@@ -29,6 +30,7 @@ _NAMES = {
     "prequent_reference.exact": "Enclosure",
     "prequent.engine": "Claim Comparison Report Result Verdict at_most close",
     "prequent.claims": "audit",
+    "prequent.gate": "check parametrize_with_checks trace",
     "prequent.measure.rates": "rates",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

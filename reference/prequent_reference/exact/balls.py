@@ -97,8 +97,8 @@ def square(value: arb) -> arb:
 
 
 def root(value: arb) -> arb:
-    """The square root of a quantity known not to be negative."""
-    return value.nonnegative_part().sqrt()
+    """The square root of a ball whose lower end may dip below 0 only by its error."""
+    return arb.nan() if value < 0 else value.nonnegative_part().sqrt()
 
 
 def total(terms: Any) -> arb:

@@ -120,8 +120,11 @@ def coordinate_rule(after: int, through: float, nodes: int = 12) -> Rule:
     ticks, shares = roots_legendre(nodes)
     half = np.diff(edges)[:, None] / 2
     points = np.exp(edges[:-1, None] + half * (1 + ticks))
-    weights = (points * half * shares).ravel()
-    return np.concatenate((listed, points.ravel())), np.concatenate((np.ones(len(listed)), weights))
+    # The integral is the midpoint rule's; Euler and Maclaurin correct it at both ends.
+    first = max(after, _LISTED)
+    ends, slopes = [first, first + 1, through, through + 1], np.array([-1, 1, 1, -1]) / 24
+    weights = (np.ones(len(listed)), (points * half * shares).ravel(), slopes)
+    return np.concatenate((listed, points.ravel(), ends)), np.concatenate(weights)
 
 
 @dataclass(frozen=True)

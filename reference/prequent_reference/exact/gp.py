@@ -12,25 +12,16 @@ from . import spectral
 from .balls import cholesky, column, diagonal, midpoints, refined, root, square, total
 from .bures import squared_bures
 from .enclosure import Enclosure
-from .gaussian import Prediction, innovations, log_evidence, predictions_of, refined_moments
+from .gaussian import Prediction, innovations, predictions_of, refined_moments
 
 
 def observed_covariance(model: SpectralGP, xs: Floats) -> arb_mat:
     return spectral.kernel(model, xs) + diagonal([square(arb(model.noise_sd))] * len(xs))
 
 
-def round_moments(
-    model: SpectralGP, xs: Floats, ys: Floats, rank: int | None
-) -> list[tuple[arb, arb]]:
-    """Each round's predictive mean and variance."""
-    if rank is None:
-        return refined_moments(lambda: innovations(observed_covariance(model, xs), ys.tolist()))
+def round_moments(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> list[tuple[arb, arb]]:
+    """The sparse posterior's predictive mean and variance in each round."""
     return refined_moments(lambda: _sparse_moments(model, xs, ys, rank, first=0))
-
-
-def total_loss(model: SpectralGP, xs: Floats, ys: Floats) -> Enclosure:
-    (value,) = refined(lambda _: [-log_evidence(observed_covariance(model, xs), ys.tolist())])
-    return Enclosure.of(value)
 
 
 def gp_predict(
@@ -120,7 +111,8 @@ def gp_tracking_error(
     """W2 between the sparse and the exact posterior, on the whole function space.
 
     The first `head` coefficients are transported exactly. The rest cost at least the gap between
-    their means, and at most that plus twice the variance which the data take from them.
+    their means, and at most that plus twice the variance that the data and the head take
+    from them.
     A larger `head` narrows the enclosure.
     """
     xs, ys = model.rows(xs, ys)

@@ -1,6 +1,6 @@
 """The quadratic Wasserstein distance between the package's laws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -116,11 +116,22 @@ def _programme_cost(first: Discrete, second: Discrete, scales: Sequence[float]) 
 
     # Any plan, once the mass that it misplaces is moved at the highest cost, bounds it above.
     upper, unsent, unmet = fmpq(0), list(supply), list(demand)
-    for i, j in np.argwhere(plan > 0).tolist():
-        moved = min(rational(plan[i, j]), unsent[i], unmet[j])
+    for i, j in _leaves_first(plan):
+        moved = min(unsent[i], unmet[j])
         unsent[i], unmet[j], upper = unsent[i] - moved, unmet[j] - moved, upper + moved * cost[i][j]
     upper += dearest * sum(unsent, fmpq(0))
     return arb(lower).union(arb(upper)).nonnegative_part()
+
+
+def _leaves_first(plan: Floats) -> Iterator[tuple[int, int]]:
+    """The routes of a basic plan form a forest. From the leaves in, each one's mass is forced, so
+    it can be found again with no rounding."""
+    routes = np.argwhere(plan > 0)
+    while len(routes):
+        sources, targets = (np.bincount(ends)[ends] for ends in routes.T)
+        degrees = np.minimum(sources, targets)
+        yield from map(tuple, routes[degrees == degrees.min()].tolist())
+        routes = routes[degrees > degrees.min()]
 
 
 def _propose(cost: Floats, marginals: Floats) -> tuple[Floats, Floats]:

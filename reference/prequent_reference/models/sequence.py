@@ -13,6 +13,7 @@ from .validation import (
     Floats,
     InputError,
     Integers,
+    binary_rows,
     index_rows,
     one_of,
     positive,

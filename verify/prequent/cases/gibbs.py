@@ -1,6 +1,5 @@
 """Cases for the linear Gibbs model."""
 
-
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import DrawFn, SearchStrategy

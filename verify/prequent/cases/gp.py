@@ -2,10 +2,11 @@
 
 import math
 
+import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import DrawFn, SearchStrategy
 
-from prequent_reference.models import SpectralGP
+from prequent_reference.models import Floats, SpectralGP
 
 from ..engine.claim import Case
 from .numbers import away_from_one, exactly, matrices, scales, steps
@@ -51,22 +52,19 @@ def gaussian_pairs(draw: DrawFn) -> Case:
     """Two laws on one to three weighted sites. Means are errors: the truth is taken off."""
     size = draw(st.integers(1, 3))
 
-    def part(columns: int) -> list[list[float]]:
-        scale = draw(st.one_of(st.just(0.0), scales(-2, 1)))
-        return [[scale * entry for entry in row] for row in draw(matrices(size, columns))]
+    def part(columns: int, largest: float) -> Floats:
+        scale = draw(st.one_of(st.just(0.0), scales(-2, largest)))
+        return scale * np.array(draw(matrices(size, columns)))
 
-    def moved(start: list[list[float]]) -> list[list[float]]:
-        change = part(len(start[0]))
-        return [
-            [a + b for a, b in zip(*rows, strict=True)] for rows in zip(start, change, strict=True)
-        ]
-
-    bias, factor = part(1), part(size)
+    # Q is P nudged, or has a spread of its own. A huge bias brings out the remainder of (41).
+    bias, factor = part(1, 1)[:, 0] * draw(st.sampled_from([1, 1e4])), part(size, 1)
+    second_bias = bias + part(1, 0)[:, 0]
+    second_factor = factor * draw(st.integers(0, 1)) + part(size, 0)
     return {
         "noise_sd": draw(away_from_one(-1, 1)),
         "site_weights": draw(exactly(size, scales(0, 3))),
-        "first": {"bias": [row[0] for row in bias], "factor": factor},
-        "second": {"bias": [row[0] for row in moved(bias)], "factor": moved(factor)},
+        "first": {"bias": bias.tolist(), "factor": factor.tolist()},
+        "second": {"bias": second_bias.tolist(), "factor": second_factor.tolist()},
     }
 
 

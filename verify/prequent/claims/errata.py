@@ -1,4 +1,4 @@
-"""Statements that are false as printed, and two tempting variants. Each must be refuted.
+"""Statements that are false as printed or under a natural reading, and two tempting variants.
 
 Where the paper says only that some constant exists, the case names a generous one, and the
 counterexample is built from it, so a larger constant would fall the same way.
@@ -13,10 +13,10 @@ from flint import acb, arb
 
 from prequent_reference import exact
 from prequent_reference.exact import Enclosure
-from prequent_reference.exact.balls import dot, integrate, root, square
+from prequent_reference.exact.balls import dot, integrate, root, square, total
 from prequent_reference.exact.conjugate import Posterior
 from prequent_reference.exact.expected_gp import Design, Sites
-from prequent_reference.exact.gibbs.answers import point_loss, point_slope
+from prequent_reference.exact.gibbs.answers import point_slope
 from prequent_reference.exact.gibbs.streams import Atoms
 from prequent_reference.models import Ball, Box, LinearGibbs, SequenceModel, SpectralGP
 
@@ -129,17 +129,17 @@ def absolute_constant(constant: float, noise_sd: float | None = None) -> Compari
     )
 
 
+def _softplus(point: arb) -> arb:
+    return point.exp().log1p()
+
+
 @claim("erratum.E8", "Theorem 2.4, proof", expect="refuted", examples=[{"theta": -0.1}])
 def weight_chain(theta: float, extreme: float = 1.0) -> Comparison:
     """|w - 1| is at most the third line of the chain in A.3, which divides by exp(sup l - l)."""
-    model = LinearGibbs(loss="logistic", domain=Ball(radius=1.0, dim=1), penalty=1e-50)
-
-    def loss(point: float) -> arb:
-        return point_loss(model, [arb(point)], [arb(1)], arb(-1))
-
-    steepest = point_slope(model, arb(1), arb(-1))
-    line = steepest * abs(theta) / (loss(extreme) - loss(0)).exp()
-    return at_most(abs((loss(0) - loss(theta)).expm1()), line, "softplus on [-1, 1], eta=1, P at 0")
+    steepest, at_zero = 1 / (1 + arb(-1).exp()), _softplus(arb(0))
+    line = steepest * abs(theta) / (_softplus(arb(extreme)) - at_zero).exp()
+    change = abs((at_zero - _softplus(arb(theta))).expm1())
+    return at_most(change, line, "softplus on [-1, 1], eta=1, P at 0")
 
 
 @claim("erratum.E9", "Theorem 5.5", expect="refuted", examples=_GENEROUS)
@@ -149,6 +149,19 @@ def beyond_horizon(constant: float, rounds: float | None = None) -> Comparison:
     rounds = rounds or min(1e4 * constant**1.25, 1e15)
     design = Design(sites, sites.counts(rounds, np.random.default_rng(0)))
     return at_most(dense(design.tracking(3)), constant * rounds**-0.8, f"d=1, s=2, t={rounds:.3g}")
+
+
+@claim("erratum.E10", "Theorem 2.4, proof", expect="refuted", examples=[{"theta": 0.5}])
+def signed_integral(theta: float, absolute: bool = False) -> Comparison:
+    """|w - 1| is at most the second line of the chain in A.3, where one supremum multiplies the
+    signed integral of theta - u."""
+    atoms = [arb(0), arb(1)]
+    mass = total((-_softplus(atom)).exp() for atom in atoms) / 2
+    moves = total(abs(theta - atom) if absolute else theta - atom for atom in atoms) / 2
+    # The derivative of exp(-softplus) is at most 1/4 in size.
+    line = abs(moves) / 4 / mass
+    weight = (-_softplus(arb(theta))).exp() / mass
+    return at_most(abs(weight - 1), line, "softplus, eta=1, P uniform on {0, 1}")
 
 
 _NEAR_WALL: Case = {

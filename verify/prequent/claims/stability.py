@@ -33,7 +33,9 @@ def _with_laws(draw: st.DrawFn, cases: st.SearchStrategy[Case]) -> Case:
         return list(np.clip(target + room * shares, low, high).tolist())
 
     laws = discrete_laws(exactly(model.dim, _shares).map(place))
-    return case | {"first": draw(laws), "second": draw(laws)}
+    # The bound is tightest where P is the target itself.
+    first = draw(st.one_of(st.just(Discrete(points=[target])), laws))
+    return case | {"first": first, "second": draw(laws)}
 
 
 def _gibbs_stability(
@@ -66,13 +68,13 @@ def predictable(model: LinearGibbs, design: Case, first: Discrete, second: Discr
 
 @st.composite
 def _product_laws(draw: st.DrawFn) -> Case:
-    bound = draw(scales(-2, 0))
+    bound, sure = draw(scales(-2, 0)), draw(st.booleans())
 
     def coordinate() -> Case:
         truth = bound * draw(steps(-0.875, 0.875, 8))
         laws = discrete_laws(st.one_of(st.just(truth), steps(-1, 1).map(lambda x: bound * x)))
-        weight = draw(st.integers(1, 8))
-        return {"weight": weight, "truth": truth, "first": draw(laws), "second": draw(laws)}
+        weight, first = draw(st.integers(1, 8)), Discrete(points=[truth]) if sure else draw(laws)
+        return {"weight": weight, "truth": truth, "first": first, "second": draw(laws)}
 
     coordinates = [coordinate() for _ in range(draw(st.integers(1, 3)))]
     return {"family": draw(sequence.families), "bound": bound, "coordinates": coordinates}

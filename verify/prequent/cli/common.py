@@ -22,6 +22,9 @@ Jobs = Annotated[int, typer.Option(min=1, help="Worker processes.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
 ]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="MARK", help="The file's decimal mark, if that is ambiguous.")
+]
 Pattern = Annotated[
     str | None,
     typer.Option("-k", metavar="PATTERN", help="Only ids or sources that contain or match this."),

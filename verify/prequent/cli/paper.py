@@ -63,6 +63,9 @@ def rates(
 
 def replay(
     case: Annotated[Path, typer.Argument(metavar="CASE.json")],
+    learner: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Try this learner instead.")
+    ] = None,
     json: Json = None,
     junit: Junit = None,
     html: Html = None,
@@ -75,14 +78,17 @@ def replay(
 
     from prequent_reference.models import InputError
 
+    from .. import claims
     from ..engine import Report
     from ..engine.files import load_case
     from ..engine.search import rerun
+    from ..gate import logs, running
 
     name, origin, arguments = load_case(case)
-    from ..claims import find
-
-    claim = find(name, origin)
+    if origin.get("kind") == "learner":
+        claim = running.find(name, origin, learner)
+    else:
+        claim = (logs if origin.get("kind") == "trace" else claims).find(name, origin)
     try:
         inspect.signature(claim.sides).bind(**arguments)
     except TypeError as error:

@@ -37,6 +37,7 @@ class Claim:
     statement: str = ""
     budget: int = 200
     expect: str = "holds"
+    shrink: bool = True
 
     def __post_init__(self) -> None:
         for name in ("id", "source", "statement"):
@@ -57,7 +58,7 @@ class Claim:
         """The telling comparison for a fresh copy of a case, at a precision that decides it."""
         for effort in _EFFORTS:
             with raised_effort(effort):
-                comparison = _telling(self.sides(**case()))
+                comparison = telling(self.sides(**case()))
             if comparison.verdict != Verdict.UNDECIDED:
                 break
         return comparison
@@ -73,7 +74,7 @@ def claim(id: str, source: str, **options: Any) -> Callable[[Callable[..., Any]]
     return make
 
 
-def _telling(answer: Any) -> Comparison:
+def telling(answer: Any) -> Comparison:
     """The first violation, else the first undecided comparison, else the closest."""
     if isinstance(answer, Comparison):
         return answer

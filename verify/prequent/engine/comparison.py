@@ -23,12 +23,16 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Comparison:
-    """The statement left <= right, where left - right is known to within `error`."""
+    """The statement left <= right, where left - right is known to within `error`.
+
+    `rounds`, if it is known, is how much of a stream it takes to see this.
+    """
 
     left: float
     right: float
     error: float = 0.0
     note: str = ""
+    rounds: int | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -89,9 +93,9 @@ def close(
     return Comparison(gap / allowed, 1.0, error / allowed, note)
 
 
-def finding(note: str) -> Comparison:
+def finding(note: str, rounds: int | None = None) -> Comparison:
     """A fault with no size, such as an exception."""
-    return Comparison(math.inf, 1.0, 0.0, note)
+    return Comparison(math.inf, 1.0, 0.0, note, rounds)
 
 
 def dense(value: float) -> Enclosure:

@@ -5,7 +5,7 @@ import random
 import tempfile
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 from unittest import mock
@@ -23,10 +23,10 @@ from .codec import decode, encode
 from .comparison import Comparison, Verdict
 from .result import BAD_INPUT, FORMAT, HARNESS_FAULT, Result
 
-DEEP = 10
-# Shrinking stops after this many new cases, or a few times the budget if that is less: a count,
+DEEP, OVERRUN = 10, 5
+# Shrinking stops after this many tries, or a few times the budget if that is less: a count,
 # not a time, so that the result is the same on every machine.
-_SHRINKS, _SHRINKS_PER_BUDGET = 1000, 12
+_SHRINKS, _SHRINKS_PER_BUDGET = 1500, 15
 
 
 def search(claim: Claim, origin: dict[str, Any], seed: int = 0, deep: bool = False) -> Result:
@@ -46,6 +46,22 @@ def rerun(claim: Claim, origin: dict[str, Any], case: Case) -> Result:
     with trial.watching():
         trial.judge(case)
     return trial.result()
+
+
+def sample(strategy: strategies.SearchStrategy[Case], count: int, seed: int) -> list[Case]:
+    """Up to `count` distinct cases; the simplest, which is always drawn first, is left out."""
+    drawn: list[Case] = []
+
+    def keep(**case: Any) -> Comparison:
+        drawn.append(case)
+        return Comparison(0.0, 1.0)
+
+    _Trial(Claim(id="sample", cases=strategy, sides=keep), {}).explore(seed, 2 * count)
+    return (drawn[1:] or drawn)[:count]
+
+
+class _Enough(BaseException):
+    """Ends a search. Hypothesis would take an ordinary exception for a failure, and shrink it."""
 
 
 class _Trial:
@@ -76,27 +92,37 @@ class _Trial:
             strategies.fixed_dictionaries(dict(cases)) if isinstance(cases, Mapping) else cases
         )
         assert strategy is not None
-        limit, found = len(self.seen) + budget, False
-        errors: list[Exception] = []
+        calls, smallest = 0, None
+        shrinks = (
+            min(_SHRINKS, _SHRINKS_PER_BUDGET * max(20, self.claim.budget))
+            if self.claim.shrink
+            else 0
+        )
+
+        @strategies.composite
+        def counted(draw: strategies.DrawFn) -> Any:
+            # Hypothesis climbs past `max_examples`, and most of those draws never become cases.
+            nonlocal calls
+            calls += 1
+            try:
+                return draw(strategy)
+            finally:  # Stopping in mid-draw would look like a flaky strategy.
+                if calls > (OVERRUN * max(budget, 20) if smallest is None else shrinks):
+                    raise _Enough
 
         def breaks(case: Case) -> bool:
-            nonlocal limit, found
+            nonlocal calls, smallest
             try:
-                if errors or (
-                    len(self.seen) >= limit and json.dumps(encode(case)) not in self.seen
-                ):
-                    return False
                 comparison = self.judge(case)
             except UnsatisfiedAssumption:
                 raise
             except Exception as error:
-                # Once there is a violation, a case that cannot be judged is just not a smaller one.
-                errors.extend([] if found else [error])
-                return False
-            hypothesis.target(comparison.ratio)
-            if comparison.verdict == Verdict.VIOLATED and not found:
-                found = True
-                limit = len(self.seen) + min(_SHRINKS, _SHRINKS_PER_BUDGET * self.claim.budget)
+                if smallest is None:
+                    raise _Enough from error
+                return False  # A case that cannot be judged is just not a smaller violation.
+            hypothesis.target(float(f"{comparison.ratio:.6g}"))  # Rounding noise is no progress.
+            if comparison.verdict == Verdict.VIOLATED:
+                calls, smallest = 0 if smallest is None else calls, self.current
             return comparison.verdict == Verdict.VIOLATED
 
         settings = hypothesis.settings(
@@ -109,12 +135,12 @@ class _Trial:
         )
         source = random.Random(f"{seed} {self.claim.id}")
         try:
-            with _reproducible():
-                smallest = hypothesis.find(strategy, breaks, settings=settings, random=source)
-            self.broken = json.dumps(encode(smallest))
-        except (NoSuchExample, Unsatisfiable):
-            if errors:
-                raise errors[0] from None
+            with _reproducible(), suppress(NoSuchExample, Unsatisfiable):
+                hypothesis.find(counted(), breaks, settings=settings, random=source)
+        except _Enough as stop:
+            if stop.__cause__:
+                raise stop.__cause__ from None
+        self.broken = smallest or self.broken
 
     @contextmanager
     def watching(self) -> Iterator[None]:

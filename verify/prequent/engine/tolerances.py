@@ -34,11 +34,38 @@ QUADRATURE = 1e-8
 # In two dimensions a grid cannot follow the kinks of the Huber and hinge losses, and its error
 # falls only as the cube of the spacing.
 KINKED_QUADRATURE = 1e-3
-# Past coordinate 40 a sum over j is the midpoint rule's integral, off by zeta^2 / (24 * 40^2) of
-# that part; zeta reaches 12.
-COORDINATE_SUM = 4e-3
+# Past coordinate 40 a sum over j is an integral with end corrections, off by
+# 0.003 (zeta / 40)^4 of that part; zeta reaches 12.
+COORDINATE_SUM = 3e-5
 # The linear programme's plan and prices are certified as they come, with the solver's 1e-10 slack.
 TRANSPORT = 1e-9
+
+# --- The gate on anyone's learner. Errors are in units of the predictive sd, or of the variance.
+
+# Right algebra in any common form stays under the first number while the condition number is under
+# the second; past that the tolerance grows in proportion. Forms that multiply a Sherman-Morrison
+# inverse into an accumulated vector are the worst, at some hundreds of u * condition.
+FORMULA, WELL_CONDITIONED = 1e-9, 1e4
+FORMULA_32, WELL_CONDITIONED_32 = 1e-3, 1e2
+UNIT_ROUNDOFF_32 = 2.0**-24
+# Rounding is relative to the outcomes, so it also grows once they are this many sds from zero.
+LARGE_OUTCOME = 30.0
+# Past this u * condition, a textbook filter has no digits to speak of.
+HOPELESS = 1e-3
+# Beyond the well-conditioned range, right algebra can lose up to about u * condition^2. An error
+# between the tolerance and that may be a fault or mere fragility, and is undecided.
+FRAGILE_POWER = 2.0
+# The stress grade "ordinary" is that of the textbook covariance form, in multiples of u * condition.
+ORDINARY_MULTIPLE = 10.0
+# The trapezoid rule on a smooth density, which the learner's own rounding dominates.
+NORMALISED = 1e-7
+# Added to both covariances, as a share of the trace, before W2. Without it the root of a rounding
+# error in a direction of no variance would count.
+JITTER = 1e-8
+# The effect of rounded inputs is the largest seen in a few random roundings, times this.
+ROUNDED_INPUTS = 6.0
+# A log so coarse that most rows could be off by this much cannot pass.
+COARSEST_LOG = 0.05
 
 # --- Rates
 
@@ -56,6 +83,9 @@ FALSE_ALARM = 1e-6
 # The budget is split evenly over this many comparisons, more than any run makes.
 RANDOM_COMPARISONS = 10**6
 _LOG_ODDS = math.log(2 * RANDOM_COMPARISONS / FALSE_ALARM)
+
+
+RANDOM_TAIL = FALSE_ALARM / RANDOM_COMPARISONS / 2
 
 
 def sampling_gap(draws: int) -> float:

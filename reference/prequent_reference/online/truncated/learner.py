@@ -29,7 +29,7 @@ class TruncatedPosterior:
             LARGEST_INDEX if self.rank is None else self.rank,
         )
         self._keys: Integers = np.zeros(1, dtype=np.int64)
-        self._rows: Floats = np.zeros((1, 4))
+        self._rows: Floats = np.zeros((1, table.COLUMNS))
         self._room = 0
 
     @classmethod
@@ -43,7 +43,7 @@ class TruncatedPosterior:
         if learner._prior.rank < len(counts):
             raise InputError("rank", f"{rank} is less than the {len(counts)} counts given")
         seen = np.flatnonzero(counts)
-        known = np.zeros((len(seen), 4))
+        known = np.zeros((len(seen), table.COLUMNS))
         known[:, table.COUNT], known[:, table.SUM] = counts[seen], sums[seen]
         learner._rebuild(seen + 1, known)
         return learner
@@ -99,6 +99,6 @@ class TruncatedPosterior:
     def _rebuild(self, coordinates: Integers, known: Floats) -> None:
         """Move to a table that these coordinates leave less than half full."""
         size = max(8, 2 << len(coordinates).bit_length())
-        keys, rows = np.zeros(size, dtype=np.int64), np.zeros((size, 4))
+        keys, rows = np.zeros(size, dtype=np.int64), np.zeros((size, table.COLUMNS))
         table.fill(self._prior, keys, rows, coordinates, known)
         self._keys, self._rows, self._room = keys, rows, size // 2 - len(coordinates)

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models import Floats, Integers
-from ..compiling import inlined, kernel
+from ..compiling import helper, inlined, kernel
 from .conjugate import Support, chance, moments, recentred_loss
 from .family import BERNOULLI
-from .pairs import Pair, add, scale
+from .pairs import Pair, add, power, scale
 
 # A prior this strong is a point mass to every digit, and stronger ones would overflow.
 _STRONGEST = 1e200
+# No data within the stated limits can move a prior this strong to the boundary.
+_IMMOVABLE = 1e24
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-KAPPA, COUNT, SUM, SUM_LOW = range(4)
+KAPPA, KAPPA_LOW, COUNT, SUM, SUM_LOW, COLUMNS = range(6)
 
 
 class Prior(NamedTuple):
@@ -25,12 +27,27 @@ class Prior(NamedTuple):
 
 
 @inlined
-def _strength(prior: Prior, coordinate: int) -> Pair:
-    """kappa_j. With Poisson counts near 1e9, each rounding here would cost 7e-13 of the loss."""
+def _rough_strength(prior: Prior, coordinate: int) -> Pair:
+    """kappa_j to a rounding or two, which is enough for a coordinate that has seen nothing."""
     growth = math.pow(coordinate, prior.twice_smoothness)
-    if growth * coordinate * prior.scale > _STRONGEST:
-        return _STRONGEST, 0.0
-    return scale(scale((growth, 0.0), prior.scale), float(coordinate))
+    return min(growth * coordinate * prior.scale, _STRONGEST), 0.0
+
+
+@helper
+def _open(prior: Prior, keys: Integers, rows: Floats, slot: int, coordinate: int) -> None:
+    """Where 1e9 counts balance the prior, one rounding of kappa_j moves the answer by 1e-12."""
+    kappa = _rough_strength(prior, coordinate)
+    if kappa[0] < _IMMOVABLE and prior.twice_smoothness * math.log(coordinate) < 100:
+        growth = power(float(coordinate), prior.twice_smoothness)
+        kappa = scale(scale(growth, prior.scale), float(coordinate))
+    keys[slot], rows[slot, KAPPA], rows[slot, KAPPA_LOW] = coordinate, kappa[0], kappa[1]
+
+
+@inlined
+def _strength(prior: Prior, rows: Floats, slot: int, coordinate: int) -> Pair:
+    if rows[slot, KAPPA]:
+        return rows[slot, KAPPA], rows[slot, KAPPA_LOW]
+    return _rough_strength(prior, coordinate)
 
 
 @inlined
@@ -69,10 +86,11 @@ def play(
             if room == 0:
                 return t, room
             room -= 1
-            keys[slot], rows[slot, KAPPA] = coordinate, _strength(prior, coordinate)[0]
+            _open(prior, keys, rows, slot, coordinate)
         count, total = rows[slot, COUNT], (rows[slot, SUM], rows[slot, SUM_LOW])
         if support.family != BERNOULLI:
-            losses[t] = recentred_loss(support, _strength(prior, coordinate), count, total, y)
+            kappa = _strength(prior, rows, slot, coordinate)
+            losses[t] = recentred_loss(support, kappa, count, total, y)
         else:
             losses[t] = -math.log(chance(support, rows[slot, KAPPA], count, total[0], y))
         if kept:
@@ -86,9 +104,9 @@ def fill(prior: Prior, keys: Integers, rows: Floats, coordinates: Integers, know
     """Insert coordinates with the statistics in `known`."""
     for i, coordinate in enumerate(coordinates):
         slot = _slot(keys, coordinate)
-        keys[slot], rows[slot, KAPPA] = coordinate, _strength(prior, coordinate)[0]
-        for column in (COUNT, SUM, SUM_LOW):
-            rows[slot, column] = known[i, column]
+        keys[slot], rows[slot] = coordinate, known[i]
+        if not known[i, KAPPA]:
+            _open(prior, keys, rows, slot, coordinate)
 
 
 @kernel
@@ -96,6 +114,7 @@ def marginals(
     prior: Prior, keys: Integers, rows: Floats, coordinates: Integers, out: Floats
 ) -> None:
     for i, coordinate in enumerate(coordinates):
-        row = rows[_slot(keys, coordinate)]
-        kappa, total = _strength(prior, coordinate), (row[SUM], row[SUM_LOW])
+        slot = _slot(keys, coordinate)
+        row, kappa = rows[slot], _strength(prior, rows, slot, coordinate)
+        total = row[SUM], row[SUM_LOW]
         out[0, i], out[1, i] = moments(prior.support, kappa, row[COUNT], total)

@@ -191,7 +191,7 @@ class MeanLoss(Langevin):
 
 
 _LINE = {"dim": 1, "loss": ["square", "logistic"]}
-_SAMPLER = {"budget": 0.05, "params": {"loss": "square"}}
+_SAMPLER = {"budget": 0.01, "w2_budget": 0.25, "params": {"loss": "square"}}
 RIGHT = (
     *specimens(LinearGibbs, Quadrature, params=_LINE),
     *specimens(LinearGibbs, Langevin, **_SAMPLER),

@@ -1,0 +1,90 @@
+"""Bases and kernel matrices in float64, for streams too long for ball arithmetic."""
+
+from functools import lru_cache
+
+import numpy as np
+from flint import arb
+from numpy.polynomial import chebyshev
+from scipy.spatial.distance import cdist
+
+from ..models import Floats, KernelGP, SpectralGP
+from . import spectral
+from .balls import precision
+
+# The kernel is singular at lag 0, so lags are cut into octaves. On each, the singularity is three
+# half-widths from the centre, and 22 Chebyshev terms leave 5.8^-22 = 1e-17.
+_OCTAVES, _TERMS = 56, 22
+_PAIRS = 4096
+
+
+def features(model: SpectralGP, rank: int, xs: Floats) -> Floats:
+    waves = np.array(spectral.wave_vectors(model.dim, rank // 2), dtype=float).reshape(
+        -1, model.dim
+    )
+    # Split x so that the large part of each product is exact, and its whole turns drop out.
+    coarse = np.round(xs * 2.0**26) / 2.0**26
+    angles = 2 * np.pi * ((coarse @ waves.T) % 1 + (xs - coarse) @ waves.T)
+    values = np.ones((len(xs), 1 + 2 * len(waves)))
+    values[:, 1::2], values[:, 2::2] = np.sqrt(2) * np.cos(angles), np.sqrt(2) * np.sin(angles)
+    return values[:, :rank]
+
+
+@lru_cache(maxsize=8)
+def spectrum(model: SpectralGP, rank: int) -> tuple[Floats, float]:
+    """The eigenvalues to the end of the last pair begun, and the variance of the pairs beyond."""
+    with precision():
+        values = [float(value) for value in spectral.eigenvalues(model, rank | 1)]
+        return np.array(values), float(spectral.mass_beyond(model, rank // 2))
+
+
+@lru_cache(maxsize=1024)
+def _octave(model: SpectralGP, octave: int) -> Floats:
+    """The Clausen sum on lags from 2^-(octave + 2) to twice that, as a Chebyshev series."""
+
+    def values(ticks: Floats) -> Floats:
+        with precision():
+            lags = (arb(tick) for tick in ((3 + ticks) / 2.0 ** (octave + 3)).tolist())
+            return np.array([float(spectral.clausen(spectral.decay(model), lag)) for lag in lags])
+
+    return np.array(chebyshev.chebinterpolate(values, _TERMS - 1))
+
+
+def _periodic(model: SpectralGP, first: Floats, second: Floats) -> Floats:
+    lags = np.abs(first - second.T)
+    lags = np.minimum(lags, 1 - lags)
+    mantissas, exponents = np.frexp(np.minimum(lags, np.nextafter(0.5, 0)))
+    octaves = np.where(lags < 2.0 ** -(_OCTAVES + 1), _OCTAVES, -1 - exponents)
+    result = np.full(lags.shape, model.amplitude + spectrum(model, 1)[1])
+    for octave in np.flatnonzero(np.bincount(octaves.ravel())[:_OCTAVES]).tolist():
+        chosen = octaves == octave
+        sums = chebyshev.chebval(4 * mantissas[chosen] - 3, _octave(model, octave))
+        result[chosen] = model.amplitude * (1 + 2 * sums)
+    return result
+
+
+def _stationary(model: KernelGP, first: Floats, second: Floats) -> Floats:
+    r = cdist(first, second) / model.lengthscale
+    if model.kernel == "rbf":
+        return np.array(model.amplitude * np.exp(-r * r / 2))
+    a = np.sqrt(3 if model.kernel == "matern32" else 5) * r
+    return np.array(
+        model.amplitude * (1 + a + (model.kernel == "matern52") * a * a / 3) * np.exp(-a)
+    )
+
+
+def gram(model: KernelGP | SpectralGP, xs: Floats) -> tuple[Floats, float]:
+    """The kernel matrix's lower triangle, and a bound on what an entry leaves out."""
+    result, left_out = np.zeros((len(xs), len(xs))), 0.0
+    if isinstance(model, SpectralGP) and model.dim > 1:
+        eigenvalues, left_out = spectrum(model, 2 * _PAIRS + 1)
+        scaled = features(model, len(eigenvalues), xs) * np.sqrt(eigenvalues)
+    for start in range(0, len(xs), 64):
+        rows, before = slice(start, start + 64), slice(0, start + 64)
+        if isinstance(model, KernelGP):
+            result[rows, before] = _stationary(model, xs[rows], xs[before])
+        elif model.dim == 1:
+            result[rows, before] = _periodic(model, xs[rows], xs[before])
+        else:
+            same = cdist(xs[rows], xs[before]) == 0
+            result[rows, before] = scaled[rows] @ scaled[before].T + left_out * same
+    return result, left_out

@@ -1,0 +1,48 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Saved failures go to the working folder, so each test has its own."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def project():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture
+def command():
+    """Run the real command in a new process."""
+
+    def run(*arguments):
+        words = [sys.executable, "-m", "prequent", *map(str, arguments)]
+        return subprocess.run(words, capture_output=True, text=True, check=False)
+
+    return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The same in this process, which is quicker."""
+    from prequent.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["prequent", *map(str, arguments)])
+        monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return subprocess.CompletedProcess(arguments, stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def no_shrinking(monkeypatch):
+    """For tests that need a violation found, not made small."""
+    monkeypatch.setattr("prequent.engine.search._SHRINKS", 0)

@@ -1,0 +1,73 @@
+"""Right learners pass, and faulty ones fail at the check that is meant to catch them."""
+
+import pytest
+
+import prequent as pq
+from prequent.gate.checks import CHECKS
+from prequent.gate.zoo import FAULTY, RIGHT
+
+# Faults that only some other check can see. `agreement` has to catch all the rest.
+CAUGHT_BY = {
+    "long_stream": "frozen_gain full_buffer clipped_rate byte_counter float_contexts sliding_window",
+    "excess_loss": "mean_loss",
+    "telescoping": "noise_nudged",
+    "update_loss": "scored_after_learning likelihood_after_update",
+    "normalised": "unnormalised scalar_constant no_base_measure plug_in",
+    "batch_equals_online": "batch_swaps_prior batch_restarts batch_drops_remainder "
+    "batch_scored_at_once batch_loses_repeats",
+    "order_invariance": "overwrites_repeat",
+    "predict_is_pure": "cache_ignores_input learns_last_query predict_shrinks",
+    "inputs_untouched": "cache_by_identity mutates_input keeps_reference mutates_batch",
+    "resume": "pickle_forgets saved_in_float32 shallow_copy",
+    "independence": "shared_tally",
+    "posterior_valid": "drifts_asymmetric indefinite leaves_domain",
+    "posterior_distance": "packed_wrongly narrow_draws shared_noise factor_transposed sines_first "
+    "outcome_variance noise_scaled_by_step",
+    "finite_when_quiet": "winds_up growing_weights gamma_overflows",
+}
+CATCHER = {fault: check for check, faults in CAUGHT_BY.items() for fault in faults.split()}
+
+
+def each(specimens):
+    return pytest.mark.parametrize("specimen", specimens, ids=[s.name for s in specimens])
+
+
+@each(RIGHT)
+def test_a_right_learner_passes(specimen):
+    report = pq.check(specimen.make, specimen.model, **specimen.options)
+    assert report.ok, str(report)
+
+
+@each(FAULTY)
+def test_a_faulty_learner_is_caught(specimen, no_shrinking):
+    name = CATCHER.get(specimen.name.split(".")[1], "agreement")
+    report = pq.check(specimen.make, specimen.model, pattern=name, **specimen.options)
+    assert report[name].verdict == "violated"
+
+
+def test_every_check_has_been_seen_to_fail():
+    # The stress grades have a test of their own.
+    assert {"agreement", "stress", *CAUGHT_BY} == set(CHECKS)
+    assert {s.model for s in RIGHT} == {s.model for s in FAULTY}
+    assert len({s.model for s in RIGHT}) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("ridge.sd_for_variance", "an sd used where a variance"),
+        ("ridge.precision_for_variance", "precision and variance swapped"),
+        ("ridge.noise_left_out", "noise left out"),
+        ("ridge.scored_after_learning", "scored after learning"),
+        ("state-space.likelihood_after_update", "scored after learning"),
+        ("ridge.one_round_late", "one round late"),
+        ("ridge.batch_swaps_prior", "precision and variance swapped"),
+        ("ridge.prior_nudged", None),
+        ("ridge.unnormalised", None),
+    ],
+)
+def test_a_hint_appears_only_if_it_fits(name, hint):
+    (specimen,) = (s for s in FAULTY if s.name == name)
+    check = CATCHER.get(name.split(".")[1], "agreement") if hint else "agreement"
+    detail = pq.check(specimen.make, specimen.model, pattern=check)[check].detail
+    assert hint in detail if hint else "hint" not in detail

@@ -1,0 +1,58 @@
+"""The audit's claims, one test each."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from prequent.claims import paper_claims, sampler
+from prequent.engine import search, tolerances
+
+CLAIMS = {claim.id: claim for claim in paper_claims()}
+# Bounds that can be nearly attained. A search that stays far from one has gone blind.
+TIGHT = """
+    general.gibbs_regret general.stability gibbs.stability sequence.stability gp.stability
+    gibbs.second_moment gibbs.regret sequence.coordinate_risk sequence.resolvents
+    sequence.comparator sequence.contraction transport.trace_norm transport.talagrand
+    gp.predictive_excess gp.variational_optimum gp.bounded_variance gp.covariance gp.mean_risk
+    gp.regret gp.divergence gp.crude_divergence
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("name", CLAIMS)
+def test_claim(name):
+    result = search.search(CLAIMS[name], {"kind": "paper"})
+    assert result.verdict == CLAIMS[name].expect, str(result)
+    assert result.statement
+    if name in TIGHT:
+        assert not CLAIMS[name].examples, "a fixed case would hide a blind search"
+        assert 0.8 < result.ratio <= 1
+
+
+def test_the_search_alone_refutes_the_false_variant(no_shrinking):
+    claim = replace(CLAIMS["variant.second_moment"], examples=())
+    assert search.search(claim, {}).verdict == "refuted"
+
+
+def test_every_statement_of_the_paper_is_covered():
+    theorems = "2.3 2.4 3.5 3.7 3.8 3.11 4.2 4.5 4.6 4.7 4.8 5.1 5.4 5.5".split()  # noqa: SIM905
+    lemmas = ["B.1", *(f"C.{k}" for k in range(1, 5)), *(f"D.{k}" for k in range(1, 10))]
+    wanted = [f"Theorem {n}" for n in theorems] + [f"Lemma {n}" for n in lemmas]
+    wanted += ["Proposition 2.1", "Example 4.4", "(5)", "(8)", "(48)-(50)", "(52)"]
+    sources = " ".join(claim.source for claim in CLAIMS.values() if claim.expect == "holds")
+    assert [name for name in wanted if not re.search(re.escape(name) + r"(?!\d)", sources)] == []
+    assert set(TIGHT) <= set(CLAIMS)
+
+
+def test_a_deep_run_stays_within_the_false_alarm_budget():
+    sampled = ("gibbs.learner_law", "gibbs.learner_law_2d", "flights.learner", "engel.learner")
+    cases = sum(
+        CLAIMS[name].budget * search.DEEP * bool(CLAIMS[name].cases is not None)
+        + len(CLAIMS[name].examples)
+        for name in sampled
+    )
+    laws, directions = 5, 4
+    assert (
+        search.OVERRUN * cases * laws * directions * len(sampler.PROBES)
+        < tolerances.RANDOM_COMPARISONS
+    )

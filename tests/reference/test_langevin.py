@@ -1,0 +1,97 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import prequent as pq
+from prequent.engine import tolerances
+from prequent_reference.exact.gibbs import chain
+from prequent_reference.exact.gibbs.potential import Potential, project
+
+
+def model_of(loss="logistic", domain=None, **fields):
+    delta = 0.4 if loss in ("huber", "smoothed_hinge") else None
+    domain = domain or pq.Ball(radius=1.5, dim=1)
+    return pq.LinearGibbs(loss=loss, domain=domain, penalty=0.3, eta=1.7, delta=delta, **fields)
+
+
+@pytest.mark.parametrize("loss", ["square", "logistic", "huber", "smoothed_hinge"])
+@pytest.mark.parametrize("dim", [1, 2, 3, 7])
+@pytest.mark.parametrize("shape", ["box", "ball"])
+@pytest.mark.parametrize("warm", [False, True])
+def test_each_path_is_that_of_equation_21(loss, dim, shape, warm):
+    """With the same noise, the compiled chain follows the reference's drift step by step."""
+    box = pq.Box(lower=np.full(dim, -0.3), upper=np.linspace(0.2, 1, dim))
+    model = model_of(
+        loss, box if shape == "box" else pq.Ball(radius=0.5, dim=dim), prior_precision=2.0
+    )
+    random = np.random.default_rng(dim)
+    xs, ys = (
+        random.normal(size=(7, dim))[[0, 1, 2, 3, 4, 5, 6, 0]],
+        np.array([1.0, -1, 1, 1, -1, 1, 1, 1]),
+    )
+    learner = pq.Langevin(model, particles=11, seed=3, warm_start=warm)
+    learner.update_many(xs[:-1], ys[:-1])
+    points = learner.posterior().points if warm else np.zeros((11, dim))
+    learner.update(xs[-1], ys[-1])
+
+    potential = Potential.of(model, xs, ys)
+    schedule = chain.practical_schedule(potential)
+    noise = np.random.default_rng(np.random.SeedSequence(3, spawn_key=(len(ys),)))
+    for _ in range(schedule.steps):
+        kick = np.sqrt(2 * schedule.step_size) * noise.standard_normal((dim, 11)).T
+        points = chain.drifted(potential, schedule, points) + kick
+    difference = learner.posterior().points - project(model.domain, points)
+    assert np.abs(difference).max() < tolerances.PARTICLE_LOSS
+
+
+def test_the_default_schedule_has_the_known_step_counts():
+    counts = [
+        pq.default_schedule(
+            pq.Curvature(rounds=t, lipschitz=1 + 0.45 * t, convexity=1 + 0.2 * t, diameter=4)
+        ).steps
+        for t in (10, 10**4, 10**7)
+    ]
+    assert counts == [14, 45, 74]
+
+
+def test_an_unstable_step_is_refused_before_any_row_is_learnt():
+    learner = pq.Langevin(
+        model_of(), 4, schedule=pq.Schedule(step_size=0.3, smoothing=1.0, steps=5)
+    )
+    before = pickle.dumps(learner)
+    with pytest.raises(ValueError, match=r"step_size 0\.3 is unstable at round 7"):
+        learner.update_many(np.ones(20), np.ones(20))
+    assert pickle.dumps(learner) == before
+
+
+def test_a_schedule_too_long_to_run_is_refused():
+    with pytest.raises(ValueError, match="scale x down"):
+        pq.Langevin(model_of()).update(1e9, 1)
+
+
+def test_catching_up_equals_playing_every_round():
+    xs, ys = np.linspace(-1, 1, 9), [1, -1, 1] * 3
+    played, caught = pq.Langevin(model_of(), 5), pq.Langevin(model_of(), 5)
+    played.update_many(xs, ys)
+    caught.catch_up(xs, ys)
+    assert played.posterior() == caught.posterior()
+    assert pq.Langevin(model_of(), 5, seed=1).posterior() != pq.Langevin(model_of(), 5).posterior()
+
+
+@pytest.mark.parametrize(("dim", "precision"), [(3, 0.0), (3, 0.5), (3, 40.0), (2000, 100.0)])
+def test_prior_draws_in_a_ball(dim, precision):
+    model, count = model_of(domain=pq.Ball(radius=1.5, dim=dim), prior_precision=precision), 4000
+    radii = np.linalg.norm(pq.Langevin(model, count).posterior().points, axis=1)
+    ticks = np.linspace(1e-9, 1.5, 200_001)
+    logs = (dim - 1) * np.log(ticks) - precision * ticks**2 / 2
+    cdf = np.cumsum(np.exp(logs - logs.max()))
+    gap = stats.kstest(radii, lambda r: np.interp(r, ticks, cdf / cdf[-1])).statistic
+    assert gap < tolerances.sampling_gap(count)
+
+
+def test_huge_scores_stay_finite():
+    schedule = pq.Schedule(step_size=1e-12, smoothing=1.0, steps=3)
+    learner = pq.Langevin(model_of(), 16, schedule=schedule, warm_start=True)
+    assert np.isfinite(learner.update_many([1e5, -1e5, 1e5], [1, 1, -1])).all()

@@ -1,0 +1,1 @@
+"""Users' files: tables of numbers, labels and dates, and model files."""

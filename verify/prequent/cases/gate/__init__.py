@@ -1,0 +1,1 @@
+"""Models and streams on which to try anyone's learner."""

@@ -1,0 +1,171 @@
+"""The commands that gate a learner."""
+
+import tomllib
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .common import (
+    Decimal,
+    Deep,
+    Html,
+    Jobs,
+    Json,
+    Junit,
+    Pattern,
+    Scheduler,
+    Seed,
+    check_outputs,
+    conclude,
+    write,
+)
+
+if TYPE_CHECKING:
+    from prequent_reference.models import Model
+
+_MODELS = "gibbs, sequence, gp, ridge, linear-gaussian, state-space, kernel-gp or beta-bernoulli"
+ModelOption = Annotated[
+    str, typer.Option("--model", metavar="NAME|FILE.toml", help=f"{_MODELS}; or a model file.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="FIELD=VALUE", help="Pin a field; LOW..HIGH or [A, B] narrows it."
+    ),
+]
+Rank = Annotated[int | None, typer.Option(help="Compare with the posterior limited to this rank.")]
+Budget = Annotated[
+    float | None,
+    typer.Option(metavar="NATS", help="Approximate: allow this mean excess loss a round."),
+]
+Float32 = Annotated[bool, typer.Option("--float32", help="The learner works in single precision.")]
+
+
+def model_from(text: str) -> "Model | str":
+    from ..cases.files.model_file import read_model
+
+    return (
+        read_model(Path(text)) if text.lower().endswith(".toml") or Path(text).is_file() else text
+    )
+
+
+def params_from(settings: list[str] | None) -> dict[str, Any]:
+    from prequent_reference.models import InputError
+
+    from ..cases.files.model_file import domain_from
+
+    def value(text: str) -> Any:
+        try:
+            return domain_from(tomllib.loads(f"value = {text}")["value"])
+        except tomllib.TOMLDecodeError:
+            words = text.strip().strip("[]").split(",")
+            return [word.strip() for word in words] if len(words) > 1 else words[0]
+
+    params = {}
+    for setting in settings or ():
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError("--set", f"expected FIELD=VALUE, got {setting!r}")
+        params[name.strip()] = tuple(map(value, text.split(".."))) if ".." in text else value(text)
+    return params
+
+
+def check(
+    learner: Annotated[
+        str, typer.Argument(metavar="FILE.py:NAME", help="A class, or a function of the model.")
+    ],
+    model: ModelOption,
+    rank: Rank = None,
+    budget: Budget = None,
+    w2_budget: Annotated[
+        float | None,
+        typer.Option(metavar="SDS", help="With --budget: allow this posterior distance."),
+    ] = None,
+    contracts_only: Annotated[
+        bool, typer.Option("--contracts-only", help="Compare with no reference.")
+    ] = False,
+    float32: Float32 = False,
+    stress: Annotated[
+        str | None, typer.Option(metavar="GRADE", help="Fail below 'stable' or 'ordinary'.")
+    ] = None,
+    settings: Settings = None,
+    stream: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Also play this stream of x and y.")
+    ] = None,
+    decimal: Decimal = None,
+    pattern: Pattern = None,
+    seed: Seed = 0,
+    deep: Deep = False,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    json: Json = None,
+    junit: Junit = None,
+    html: Html = None,
+) -> None:
+    """Gate a learner written in Python. package.module:NAME works too."""
+    from .. import gate
+    from ..gate.running import own_stream
+
+    chosen, params = model_from(model), params_from(settings)
+    rows = own_stream(stream, chosen, params, rank, decimal) if stream else None
+    aimed = partial(gate.check, learner, chosen, rank=rank, budget=budget, w2_budget=w2_budget)
+    aimed = partial(aimed, contracts_only=contracts_only, float32=float32, stress=stress)
+    work = partial(
+        aimed, params=params, stream=rows, pattern=pattern, seed=seed, deep=deep, jobs=jobs
+    )
+    inputs = [stream, Path(model), Path(learner.rpartition(":")[0])]
+    conclude(
+        lambda progress: work(scheduler=scheduler, progress=progress), json, junit, html, inputs
+    )
+
+
+def trace(
+    log: Annotated[Path, typer.Argument(metavar="LOG.csv")],
+    model: Annotated[Path, typer.Option(metavar="FILE.toml", help="The model file.")],
+    rank: Rank = None,
+    budget: Budget = None,
+    float32: Float32 = False,
+    exact_inputs: Annotated[
+        bool, typer.Option("--exact-inputs", help="The learner saw x and y exactly as printed.")
+    ] = False,
+    decimal: Decimal = None,
+    json: Json = None,
+    junit: Junit = None,
+    html: Html = None,
+) -> None:
+    """Gate a learner in any language, from the log of its predictions."""
+    from .. import gate
+
+    work = partial(gate.trace, log, model, rank=rank, budget=budget, float32=float32)
+    conclude(
+        lambda _: work(exact_inputs=exact_inputs, decimal=decimal), json, junit, html, [log, model]
+    )
+
+
+def cases(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
+    model: ModelOption,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Write hard input streams, with their model files, for your program to replay."""
+    from prequent_reference.models import InputError
+
+    from ..cases.gate.models import model_kind, pinned
+    from ..gate.case_files import case_files
+
+    chosen = model_from(model)
+    texts = case_files(model_kind(chosen), pinned(chosen, params_from(settings)), seed)
+    files = {folder / name: text for name, text in texts.items()}
+    check_outputs(files)
+    for path, text in files.items():
+        if path.exists() and path.read_bytes() != text.encode():
+            raise InputError(str(path), "exists and differs; choose an empty folder")
+    for path, text in files.items():
+        write(path, text)
+    print(
+        f"Wrote {len(files) // 2} streams to {folder}. Log your predictions for each NAME.csv, then:"
+    )
+    print(f"  prequent trace LOG.csv --model {folder / 'NAME.toml'}")

@@ -1,0 +1,201 @@
+"""Checks that need no reference: two ways of using a learner must come to the same thing.
+
+Behaviour is compared, never state, so a harmless cache raises no alarm.
+"""
+
+import copy
+import pickle
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
+
+from prequent_reference.models import StateSpace
+
+from ...engine import Comparison, Verdict
+from ...engine.claim import Case, Comparisons, NotApplicable
+from ..driver import Driver, Reading, Track, handed, losses_in, stacked
+from ..subject import Subject
+from .base import Trial, check, needs_exact
+
+# What a caller's buffer holds between calls: valid in every model, and in no stream.
+_OTHER = 0.8127
+
+
+def _baseline(trial: Trial) -> Track:
+    """A plain run. A learner that is not exact must repeat it, or nothing can be compared."""
+    track = trial.play()
+    if not trial.subject.target.is_exact:
+        again = trial.yardstick.against_twin(trial.play(), track, ("second run", "first run"))
+        if again.verdict == Verdict.VIOLATED:
+            raise NotApplicable("two fresh learners differ on one stream; seed the learner in make")
+    return track
+
+
+def _from(track: Track, first: int) -> Track:
+    return {name: values[first:] for name, values in track.items()}
+
+
+def _mixed_lengths(subject: Subject) -> SearchStrategy[Case]:
+    return st.one_of(subject.short_streams(), subject.seeded_streams(("plain", "repeats"), 43))
+
+
+@check(_mixed_lengths, budget=14)
+def batch_equals_online(trial: Trial) -> Comparisons:
+    """update_many does what repeated update does, from the prior and in mid-stream."""
+    if not trial.fresh().offers("update_many"):
+        raise NotApplicable("the learner has no update_many")
+    # One more round, to see what the batch left behind.
+    trial = trial.extended()
+    model, xs, ys, last = trial.model, trial.xs, trial.ys, len(trial.ys) - 1
+    online, labels = _baseline(trial), ("update_many", "update")
+    expected = online["returned"] if "returned" in online else losses_in(online, ys)
+    for first in sorted({0, last // 3, min(1, last - 1)}):
+        driver = trial.fresh()
+        for x, y in zip(xs[:first], ys[:first], strict=True):
+            driver.learn(x, y)
+        losses = driver.learn_many(
+            handed(model, xs[first:last]), handed(model, ys[first:last], True)
+        )
+        after = driver.play(xs[last:], ys[last:])
+        comparison = trial.yardstick.against_twin(after, _from(online, last), labels, last)
+        yield replace(trial.explain(comparison, after), rounds=None)
+        if losses is not None and expected is not None:
+            twin = {"loss": expected[first:last]}
+            yield trial.yardstick.against_twin({"loss": losses}, twin, labels, first)
+
+
+@check(
+    obstacle=lambda s: (
+        needs_exact(s) or ("the state moves between rounds" if s.kind is StateSpace else "")
+    )
+)
+def order_invariance(trial: Trial) -> Comparison:
+    """The same observations in reverse lead to the same prediction."""
+    trial, readings = trial.extended(), []
+    for order in (slice(-2, None, -1), slice(None, -1)):
+        driver = trial.fresh()
+        for x, y in zip(trial.xs[order], trial.ys[order], strict=True):
+            driver.learn(x, y)
+        readings.append(stacked([driver.read(trial.xs[-1], trial.ys[-1])]))
+    labels, last = ("reversed", "in order"), len(trial.ys) - 1
+    return replace(
+        trial.yardstick.against_twin(readings[0], readings[1], labels, last), rounds=None
+    )
+
+
+@check()
+def predict_is_pure(trial: Trial) -> Comparisons:
+    """Asking for more predictions, or for none, changes nothing that follows."""
+    trial = trial.extended()
+    plain, last = _baseline(trial), len(trial.ys) - 1
+    curious, readings = trial.fresh(), []
+    for t, (x, y) in enumerate(zip(trial.xs, trial.ys, strict=True)):
+        other = trial.xs[t - 1], trial.ys[t - 1]
+        curious.read(*other)
+        reading = curious.read(x, y)
+        curious.read(*other)
+        readings.append(reading | curious.learn(x, y))
+    comparison = trial.yardstick.against_twin(
+        stacked(readings), plain, ("asked more", "asked once")
+    )
+    yield replace(comparison, rounds=None)
+    silent = trial.fresh()
+    for x, y in zip(trial.xs[:last], trial.ys[:last], strict=True):
+        silent.learn(x, y)
+    final = silent.play(trial.xs[last:], trial.ys[last:])
+    yield trial.yardstick.against_twin(
+        final, _from(plain, last), ("never asked", "asked once"), last
+    )
+
+
+class _Buffers:
+    """A caller's own arrays, which it refills for each call and reuses afterwards."""
+
+    def __init__(self, driver: Driver, x: Any, y: Any) -> None:
+        self.driver = driver
+        self.arrays = [handed(driver.model, x), handed(driver.model, y, True)]
+
+    def use(self, what: str, call: Any, x: Any, y: Any) -> Any:
+        given = [handed(self.driver.model, x), handed(self.driver.model, y, True)]
+        for place, value in enumerate(given):
+            if isinstance(value, np.ndarray):
+                self.arrays[place][...] = value
+            else:
+                self.arrays[place] = value
+        answer = call(*self.arrays)
+        for name, array, value in zip("xy", self.arrays, given, strict=True):
+            if not np.array_equal(array, value):
+                change = f"from {np.array(value).tolist()} to {array.tolist()}"
+                raise self.driver.fault(f"{what} changed the caller's {name} {change}")
+            if isinstance(array, np.ndarray):
+                array[...] = 1 if array.dtype.kind == "i" else _OTHER
+        return answer
+
+
+@check()
+def inputs_untouched(trial: Trial) -> Comparisons:
+    """The caller's arrays are neither changed nor kept: they can be refilled for the next round."""
+    trial = trial.extended()
+    xs, ys, last = trial.xs, trial.ys, len(trial.ys) - 1
+    plain, driver, labels = _baseline(trial), trial.fresh(), ("reusing arrays", "fresh arrays")
+    buffers = _Buffers(driver, xs[0], ys[0])
+
+    def read(x: Any, y: Any) -> Reading:
+        return driver.read_uncopied(lambda: x, lambda: y)
+
+    readings = []
+    for x, y in zip(xs, ys, strict=True):
+        if trial.subject.target.is_exact:  # An extra call may use up a sampler's random numbers.
+            buffers.use("predicting", read, np.full_like(x, _OTHER) if x.ndim else x, y)
+        reading = buffers.use("predicting", read, x, y)
+        readings.append(reading | buffers.use("update", driver.learn_uncopied, x, y))
+    yield replace(trial.yardstick.against_twin(stacked(readings), plain, labels), rounds=None)
+    if driver.offers("update_many"):
+        reused, fresh = trial.fresh(), trial.fresh()
+        _Buffers(reused, xs[:last], ys[:last]).use(
+            "update_many", reused.learn_many, xs[:last], ys[:last]
+        )
+        fresh.learn_many(handed(trial.model, xs[:last]), handed(trial.model, ys[:last], True))
+        tracks = (one.play(xs[last:], ys[last:]) for one in (reused, fresh))
+        yield trial.yardstick.against_twin(next(tracks), next(tracks), labels, last)
+
+
+@check()
+def resume(trial: Trial) -> Comparisons:
+    """A pickle or a deep copy carries on as the original would, and leaves the original alone."""
+    trial = trial.extended()
+    plain, half = _baseline(trial), len(trial.ys) // 2
+    for name, clone in (
+        ("pickle", lambda x: pickle.loads(pickle.dumps(x))),
+        ("deep copy", copy.deepcopy),
+    ):
+        original = trial.fresh()
+        if name == "pickle" and "<locals>" in type(original.learner).__qualname__:
+            continue  # Pickle cannot name such a class, whatever its state.
+        original.play(trial.xs[:half], trial.ys[:half])
+        twin = copy.copy(original)
+        twin.learner = original.call(name, clone, original.learner)
+        for label, driver in (
+            (f"the {name}", twin),
+            (f"the original after its {name} ran", original),
+        ):
+            rest = driver.play(trial.xs[half:], trial.ys[half:])
+            comparison = trial.yardstick.against_twin(
+                rest, _from(plain, half), (label, "uninterrupted"), half
+            )
+            yield replace(comparison, rounds=None)
+
+
+@check(budget=6)
+def independence(trial: Trial) -> Comparison:
+    """Two learners that live side by side share nothing."""
+    trial = trial.extended()
+    plain, (ours, other) = _baseline(trial), (trial.fresh(), trial.fresh())
+    readings = []
+    for x, y in zip(trial.xs, trial.ys, strict=True):
+        other.learn(x, y)
+        readings.append(ours.read(x, y) | ours.learn(x, y))
+    return trial.yardstick.against_twin(stacked(readings), plain, ("beside another", "alone"))

@@ -1,0 +1,116 @@
+"""What the printed digits of a log hide, and how far that can move a comparison."""
+
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from prequent_reference.models import Floats, SpectralGP
+
+from ..cases.files.cells import Format
+from ..cases.files.log import Log
+from ..engine import tolerances
+from .driver import Track
+from .yardstick import Yardstick
+
+# Rounding that is smaller than this share of a value is within the formula tolerance anyway.
+_INVISIBLE = 1e-15
+_NEIGHBOURS = 17
+# What %g prints, for a log whose numbers are all too short to show their format.
+_USUAL = Format(decimals=400, digits=6)
+
+
+def _is_exact(values: Floats) -> bool:
+    """Whole numbers and short binary fractions do not come about by rounding to decimals."""
+    finite = values[np.isfinite(values)]
+    return bool((finite * 2**10 % 1 == 0).all())
+
+
+def output_formats(log: Log) -> dict[str, list[Format]]:
+    """A column of short numbers, such as all 0, is taken to share the others' format."""
+    telling = {
+        (stem, k): form
+        for stem, values in log.said.items()
+        for k, form in enumerate(log.formats[stem])
+        if form.padded or not _is_exact(values[:, k])
+    }
+    shared = reduce(or_, telling.values()) if telling else _USUAL
+    return {
+        stem: [telling.get((stem, k), shared) for k in range(values.shape[1])]
+        for stem, values in log.said.items()
+    }
+
+
+def rounding(values: Floats, formats: list[Format]) -> Floats:
+    return np.column_stack(
+        [form.rounding(column) for form, column in zip(formats, values.T, strict=True)]
+    )
+
+
+class InputRounding:
+    """Inputs printed with fewer digits than the predictions may be rounded, or may be exact.
+
+    They are `surely` allowed the rounding of the predictions' format, and `perhaps` their own.
+    """
+
+    def __init__(self, log: Log, exact_inputs: bool) -> None:
+        columns = [
+            (column, form)
+            for stem, values in (("x", log.xs), ("y", log.ys))
+            for column, form in zip(
+                values.reshape(len(values), -1).T, log.formats[stem], strict=True
+            )
+        ]
+        outputs = reduce(or_, (form for forms in output_formats(log).values() for form in forms))
+        self.perhaps = [
+            None if exact_inputs or _is_exact(values) else form for values, form in columns
+        ]
+        # %g drops trailing zeros, so a column can look a digit or two shorter than its format.
+        self.surely = [
+            form
+            and (
+                form
+                if form.decimals >= outputs.decimals or form.digits >= outputs.digits
+                else form | outputs
+            )
+            for form in self.perhaps
+        ]
+
+
+def input_effect(stick: Yardstick, formats: list[Format | None]) -> Track:
+    """How far the reference can move when the inputs move within their rounding.
+
+    It is run again on inputs rounded at random, and the largest change nearby is taken.
+    """
+    rounds, split = len(stick.ys), stick.xs[0].size
+    columns = [*stick.xs.reshape(rounds, -1).T, *stick.ys.reshape(rounds, -1).T]
+    loose = [
+        (k, form)
+        for k, form in enumerate(formats)
+        if form and (form.rounding(columns[k]) > _INVISIBLE * np.abs(columns[k]).max()).any()
+    ]
+    if not loose:
+        return {}
+    random, names = np.random.default_rng(0), [n for n in stick.exact if n != "returned"]
+    largest = dict.fromkeys(names, np.zeros(rounds))
+    for attempt in range(12 if rounds <= 2000 else 4):
+        moved = np.column_stack(columns).astype(float)
+        for k, form in loose:
+            signs = random.choice([-1.0, 1.0], rounds)
+            if attempt % 2:  # A repeated value is rounded the same way each time.
+                signs = signs[np.unique(columns[k], return_inverse=True)[1]]
+            moved[:, k] += signs * form.rounding(columns[k])
+        xs = moved[:, :split].reshape(stick.xs.shape) if stick.xs.dtype.kind == "f" else stick.xs
+        xs = xs % 1 % 1 if isinstance(stick.model, SpectralGP) else xs
+        other = replace(stick, xs=xs, ys=moved[:, split:].reshape(stick.ys.shape), quick=True).exact
+        for name in names:
+            change = (np.abs(other[name] - stick.exact[name]) / stick.unit(name)).reshape(
+                rounds, -1
+            )
+            largest[name] = np.maximum(largest[name], change.max(axis=1))
+    return {
+        name: stick.allowed(name, tolerances.ROUNDED_INPUTS * maximum_filter1d(change, _NEIGHBOURS))
+        for name, change in largest.items()
+    }

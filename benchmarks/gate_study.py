@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only these learners")
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--jobs", type=int, default=-1)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
 
     right = options.kind == "right"
     columns = (

@@ -8,7 +8,8 @@ from prequent.gate.zoo import FAULTY, RIGHT
 
 # Faults that only some other check can see. `agreement` has to catch all the rest.
 CAUGHT_BY = {
-    "long_stream": "frozen_gain full_buffer clipped_rate byte_counter float_contexts sliding_window",
+    "long_stream": "frozen_gain full_buffer clipped_rate byte_counter float_contexts "
+    "sliding_window",
     "excess_loss": "mean_loss",
     "telescoping": "noise_nudged",
     "update_loss": "scored_after_learning likelihood_after_update",

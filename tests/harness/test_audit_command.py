@@ -140,5 +140,6 @@ def test_a_fault_of_the_harness_has_its_own_code(cli, monkeypatch):
 
 
 def test_help_loads_no_numerics():
-    code = "import sys, prequent.cli; print({'numpy', 'numba', 'flint', 'hypothesis'} & set(sys.modules))"
+    code = "import sys, prequent.cli; "
+    code += "print({'numpy', 'numba', 'flint', 'hypothesis'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -14,7 +14,7 @@ from prequent_reference.exact import conjugate, gp, joint
 from prequent_reference.exact.gibbs import chain
 from prequent_reference.online.langevin import learner as langevin
 from prequent_reference.online.sparse import basis
-from prequent_reference.online.truncated import learner as truncated
+from prequent_reference.online.truncated import table
 
 CLAIMS = {claim.id: claim for claim in paper_claims()}
 
@@ -64,7 +64,7 @@ HALVED = bound_times(0.5)
 DROPPED_ETA = wrapping(langevin, "_problem", lambda f, model: f(model.replace(eta=1.0)))
 HALVED_VARIANCE = wrapping(pq.Langevin, "posterior", narrow_particles)
 NO_TAIL = wrapping(basis, "spectrum", lambda f, *a: (f(*a)[0], 0.0))
-NO_TRUNCATION = wrapping(truncated, "support_of", lambda f, model: f(model.replace(bound=100.0)))
+NO_TRUNCATION = wrapping(table, "support_of", lambda f, model: f(model.replace(bound=100.0)))
 UNTEMPERED_TOTAL = wrapping(exact, "total_loss", lambda f, model, *a: f(model, *a) * model.eta)
 WRONG_EVIDENCE = wrapping(joint, "log_evidence", lambda f, cov, ys: f(cov * (1 + 1e-6), ys))
 STRONGER_PRIOR = wrapping(conjugate, "strength", lambda f, *a: f(*a) * (1 + 1e-9))

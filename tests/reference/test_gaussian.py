@@ -1,4 +1,4 @@
-"""The references for the gate's models: ball arithmetic against textbooks, float64 against balls."""
+"""The gate's references: ball arithmetic against textbooks, float64 against balls."""
 
 import math
 

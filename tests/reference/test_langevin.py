@@ -8,6 +8,7 @@ import prequent as pq
 from prequent.engine import tolerances
 from prequent_reference.exact.gibbs import chain
 from prequent_reference.exact.gibbs.potential import Potential, project
+from prequent_reference.online.langevin import gradient, interpolant
 
 
 def model_of(loss="logistic", domain=None, **fields):
@@ -35,15 +36,32 @@ def test_each_path_is_that_of_equation_21(loss, dim, shape, warm):
     learner.update_many(xs[:-1], ys[:-1])
     points = learner.posterior().points if warm else np.zeros((11, dim))
     learner.update(xs[-1], ys[-1])
+    assert_on_path(learner, Potential.of(model, xs, ys), points)
 
-    potential = Potential.of(model, xs, ys)
+
+def assert_on_path(learner, potential, points):
     schedule = chain.practical_schedule(potential)
-    noise = np.random.default_rng(np.random.SeedSequence(3, spawn_key=(len(ys),)))
+    noise = np.random.default_rng(np.random.SeedSequence(3, spawn_key=(learner.rounds,)))
     for _ in range(schedule.steps):
-        kick = np.sqrt(2 * schedule.step_size) * noise.standard_normal((dim, 11)).T
+        kick = np.sqrt(2 * schedule.step_size) * noise.standard_normal(points.T.shape).T
         points = chain.drifted(potential, schedule, points) + kick
-    difference = learner.posterior().points - project(model.domain, points)
-    assert np.abs(difference).max() < tolerances.PARTICLE_LOSS
+    difference = learner.posterior().points - project(potential.model.domain, points)
+    assert np.abs(difference).max() < tolerances.BALLS
+
+
+@pytest.mark.parametrize(("dim", "scale"), [(1, 1.0), (2, 1.0), (2, 3.0)])
+def test_the_interpolated_gradient_keeps_the_path(dim, scale):
+    model, random = model_of(domain=pq.Ball(radius=1.5, dim=dim)), np.random.default_rng(dim)
+    xs = scale * random.uniform(-1, 1, (1500, dim))
+    ys = np.where(xs.sum(axis=1) + random.logistic(size=len(xs)) > 0, 1.0, -1.0)
+    potential = Potential.of(model, xs, ys)
+    schedule, box = chain.practical_schedule(potential), np.outer([-0.3, 0.8], np.ones(dim))
+    terms = gradient.terms(gradient.LOGISTIC, 0.0, np.column_stack((xs, ys, ys**2)))
+    assert interpolant.pays(terms, box, 128 * schedule.steps)
+
+    learner = pq.Langevin(model, particles=128, seed=3)
+    learner.catch_up(xs, ys)
+    assert_on_path(learner, potential, np.zeros((128, dim)))
 
 
 def test_the_default_schedule_has_the_known_step_counts():

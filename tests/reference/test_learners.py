@@ -167,11 +167,11 @@ def test_the_factored_form_survives_where_the_printed_recursion_does_not():
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_high_frequencies_keep_their_digits(dim):
     model, rank = pq.SpectralGP(smoothness=4, noise_sd=1, dim=dim), 4001
-    x, got = np.array([0.987654321, 0.123456789, 0.7])[:dim], np.empty(rank)
-    basis.evaluate(basis.frequencies(dim, rank // 2), x, got)
+    x, got = np.array([0.987654321, 0.123456789, 0.7])[:dim], np.empty(rank + 16)
+    basis.evaluate(basis.wave_table(dim, rank // 2), x[None], 0, got, 0)
     with balls.precision():
         reference = balls.midpoints(spectral.basis(model, rank, x[None]))[0]
-    assert np.abs(got - reference).max() < 64 * tolerances.UNIT_ROUNDOFF
+    assert np.abs(got[:rank] - reference).max() < 24 * tolerances.UNIT_ROUNDOFF
 
 
 def test_frequencies_come_in_order_of_length():

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from .claims import audit as audit
     from .engine import *  # noqa: F403
     from .gate import *  # noqa: F403
+    from .measure.cost import cost as cost
+    from .measure.price import price as price
     from .measure.rates import rates as rates
 
 __version__ = "0.1.0"
@@ -31,6 +33,8 @@ _NAMES = {
     "prequent.engine": "Claim Comparison Report Result Verdict at_most close",
     "prequent.claims": "audit",
     "prequent.gate": "check parametrize_with_checks trace",
+    "prequent.measure.cost": "cost",
+    "prequent.measure.price": "price",
     "prequent.measure.rates": "rates",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -23,8 +23,10 @@ def total_loss(model: Gaussian, xs: Floats, ys: Floats) -> Enclosure:
         cov = np.tril(lower) + np.tril(lower, -1).T + noise * np.eye(len(ys))
         return _from_covariance(cov, ys, noise, left_out)
     if isinstance(model, StateSpace):
-        mean, cov = _filter_law(model, xs)
-        return _from_covariance(cov, ys.ravel() - mean, np.linalg.eigvalsh(model.noise_cov)[0], 0.0)
+        mean, spread = _filter_law(model, xs)
+        return _from_covariance(
+            spread, ys.ravel() - mean, np.linalg.eigvalsh(model.noise_cov)[0], 0.0
+        )
     sd = np.sqrt(model.noise_var)
     design, misses = xs @ square_root(model.prior_cov) / sd, (ys - xs @ model.prior_mean) / sd
     left, values, _ = np.linalg.svd(design, full_matrices=False)

@@ -47,6 +47,8 @@ FAMILIES = {
 }
 # Arb's incomplete beta and gamma functions are quick up to about here.
 _SERIES_LIMIT = 3000
+# With a strength below this the tails are seldom negligible.
+_FEW = 64
 
 
 def strength(model: SequenceModel, coordinate: int) -> arb:
@@ -60,9 +62,15 @@ class Posterior:
     def __init__(self, model: SequenceModel, coordinate: int, count: Any, outcomes: Any) -> None:
         self.name, self.family = model.family, FAMILIES[model.family]
         self.bound = arb(model.bound)
+        self.means = self.family.mean(-self.bound), self.family.mean(self.bound)
         kappa = strength(model, coordinate)
         self.a = kappa * self.family.mean(arb(0)) + ball(outcomes)
         self.n = kappa + ball(count)
+
+    def after(self, y: Any) -> "Posterior":
+        later = object.__new__(Posterior)
+        vars(later).update(vars(self), a=self.a + ball(y), n=self.n + 1)
+        return later
 
     def exponent(self, theta: Any) -> Any:
         return self.a * theta - self.n * self.family.partition(theta)
@@ -77,7 +85,8 @@ class Posterior:
 
     def log_normaliser(self, goal: int) -> arb:
         """By special functions where they reach the goal, else by quadrature."""
-        for route in (self._from_complete, self._from_incomplete):
+        routes = (self._from_complete, self._from_incomplete)
+        for route in routes[:: -1 if self.n < _FEW else 1]:
             if (value := route()).is_finite() and value.rad() < arb(2) ** -goal:
                 return value
         return self.log_normaliser_by_quadrature(goal)
@@ -139,7 +148,7 @@ class Posterior:
     def _from_complete(self) -> arb:
         """The integral over the whole line, less a bound on the tails outside [-B, B]."""
         a, n, bound = self.a, self.n, self.bound
-        rise, fall = self.slope(-bound), -self.slope(bound)
+        rise, fall = a - n * self.means[0], n * self.means[1] - a
         if not (rise > 0 and fall > 0):
             return arb.nan()
         if self.name == "bernoulli":
@@ -158,12 +167,15 @@ class Posterior:
             shift, unit = abs(a) / n, (n / 2).sqrt()
             mass = (unit * (shift - bound)).erfc() - (unit * (shift + bound)).erfc()
             return a * a / (2 * n) + (arb.pi() / (2 * n)).log() / 2 + mass.log()
-        low, high = self.family.mean(-bound), self.family.mean(bound)
+        low, high = self.means
         if not n * high < _SERIES_LIMIT or not a < _SERIES_LIMIT:
             return arb.nan()
         if self.name == "poisson":
             return ((n * low).gamma_upper(a) - (n * high).gamma_upper(a)).log() - a * n.log()
         larger, smaller = a.max(n - a), a.min(n - a)
+        if smaller > n * low:  # With the mode inside, the two tails are the quicker series.
+            whole = (a.lgamma() + (n - a).lgamma() - n.lgamma()).exp()
+            return (whole - low.beta_lower(larger, smaller) - low.beta_lower(smaller, larger)).log()
         return (high.beta_lower(larger, smaller) - low.beta_lower(larger, smaller)).log()
 
 
@@ -210,7 +222,7 @@ def coordinate_loss(
     """The predictive loss on y of a coordinate with these statistics."""
 
     def loss(before: Posterior, goal: int) -> list[arb]:
-        after = Posterior(model, coordinate, count + 1, ball(outcomes) + ball(y))
+        after = before.after(y)
         base = before.family.log_base(ball(y))
         return [before.log_normaliser(goal) - after.log_normaliser(goal) - base]
 
@@ -243,11 +255,11 @@ def losses(model: SequenceModel, xs: Integers, ys: Floats, rank: int | None) -> 
 
 def _learnt_losses(model: SequenceModel, coordinate: int, ys: list[float]) -> list[Enclosure]:
     def compute(goal: int) -> list[arb]:
-        values, so_far = [], arb(0)
-        before = Posterior(model, coordinate, 0, 0).log_normaliser(goal)
-        for count, y in enumerate(ys, start=1):
-            so_far += y
-            after = Posterior(model, coordinate, count, so_far).log_normaliser(goal)
+        values, law = [], Posterior(model, coordinate, 0, 0)
+        before = law.log_normaliser(goal)
+        for y in ys:
+            law = law.after(y)
+            after = law.log_normaliser(goal)
             values.append(before - after - FAMILIES[model.family].log_base(arb(y)))
             before = after
         return values

@@ -44,8 +44,7 @@ class Enclosure:
         mid = float(exact.mid())
         if not (exact.is_finite() and math.isfinite(mid)):
             return cls(math.nan, math.inf, rigorous)
-        with precision():
-            radius = (exact - mid).abs_upper()
+        radius = (exact - mid).abs_upper()  # An upper bound at any working precision.
         return cls(mid, 0.0 if radius == 0 else math.nextafter(float(radius), math.inf), rigorous)
 
     @classmethod

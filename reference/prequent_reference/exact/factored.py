@@ -39,13 +39,14 @@ def square_root(cov: Floats) -> Floats:
 
 def _triangle(rows: Floats) -> Floats:
     """R of a QR factorisation."""
-    return np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]])
+    return np.asarray(np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]]))
 
 
 def _regression(design: Callable[[slice], Floats], dim: int, ys: Floats) -> Moments:
     """Unit prior and unit noise. A block of rounds is conditioned at once, by one QR."""
     mean, var, condition = np.empty((3, len(ys)))
-    state, mass, block = np.eye(dim + 1), 0.0, max(48, dim // 2)
+    state: Floats = np.eye(dim + 1)
+    mass, block = 0.0, max(48, dim // 2)
     for start in range(0, len(ys), block):
         part = slice(start, start + block)
         rows, inverse = design(part), lapack.dtrtri(state[:dim, :dim])[0]

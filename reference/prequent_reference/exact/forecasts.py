@@ -145,7 +145,7 @@ def _gaussian(
 
 def normal_losses(mean: Floats, cov: Floats, ys: Floats) -> tuple[Floats, Floats]:
     """-log densities and Mahalanobis distances, a row each. NaN where a law has no density."""
-    misses, work, logs, squares = ys - mean, np.array(cov), 0.0, 0.0
+    misses, work, (logs, squares) = ys - mean, np.array(cov), np.zeros((2, len(ys)))
     with np.errstate(all="ignore"):
         for j in range(mean.shape[1]):
             pivot = work[:, j, j].copy()

@@ -26,7 +26,7 @@ class Joint(NamedTuple):
 
 
 class Latent(NamedTuple):
-    """The prior law of the weights, or of the next state; and their covariance with the outcomes."""
+    """The prior of the weights, or of the next state; and their covariance with the outcomes."""
 
     mean: arb_mat
     cov: arb_mat

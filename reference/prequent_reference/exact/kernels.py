@@ -1,6 +1,7 @@
 """Bases and kernel matrices in float64, for streams too long for ball arithmetic."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from flint import arb
@@ -41,7 +42,7 @@ def spectrum(model: SpectralGP, rank: int) -> tuple[Floats, float]:
 def _octave(model: SpectralGP, octave: int) -> Floats:
     """The Clausen sum on lags from 2^-(octave + 2) to twice that, as a Chebyshev series."""
 
-    def values(ticks: Floats) -> Floats:
+    def values(ticks: Any) -> Any:
         with precision():
             lags = (arb(tick) for tick in ((3 + ticks) / 2.0 ** (octave + 3)).tolist())
             return np.array([float(spectral.clausen(spectral.decay(model), lag)) for lag in lags])

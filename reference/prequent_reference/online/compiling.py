@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the two machine instructions that numba does not expose.
+"""How kernels are compiled, and the fused multiply-add, which numba does not expose.
 
 There is no fast-math: every rounding is the one written, so results do not depend on how a loop
 was vectorised, and a batch gives the same bits as single rounds.
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -19,7 +18,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @cache
 def _fingerprint(folder: Path) -> str:
-    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
+    sources = sorted([*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
@@ -39,7 +38,7 @@ def helper(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile a function into its callers, so that their loops vectorise."""
+    """Compile a function into its callers, at no cost for the call."""
     return cast(_Function, numba.njit(error_model="numpy", forceinline=True)(function))
 
 
@@ -48,15 +47,5 @@ def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
     return double(double, double, double), lambda _, builder, __, args: builder.fma(*args)
 
 
-def _shifted_bits(context: Any, value: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[0], ir.IntType(64))
-        return builder.bitcast(builder.shl(bits, ir.IntType(64)(52)), ir.DoubleType())
-
-    return numba.float64(numba.float64), build
-
-
 # a * b + c with a single rounding.
 fma: Callable[[float, float, float], float] = intrinsic(_fused)
-# The float whose exponent field is the low bits of the argument's mantissa.
-low_bits_as_exponent: Callable[[float], float] = intrinsic(_shifted_bits)

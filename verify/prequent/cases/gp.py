@@ -54,7 +54,7 @@ def gaussian_pairs(draw: DrawFn) -> Case:
 
     def part(columns: int, largest: float) -> Floats:
         scale = draw(st.one_of(st.just(0.0), scales(-2, largest)))
-        return scale * np.array(draw(matrices(size, columns)))
+        return np.asarray(scale * np.array(draw(matrices(size, columns))))
 
     # Q is P nudged, or has a spread of its own. A huge bias brings out the remainder of (41).
     bias, factor = part(1, 1)[:, 0] * draw(st.sampled_from([1, 1e4])), part(size, 1)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import gate, paper
+from . import gate, measure, paper
 
 app = typer.Typer(
     help="Verify and benchmark online Bayesian learners.",
@@ -18,7 +18,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (paper.audit, paper.rates, gate.check, gate.trace, gate.cases, paper.replay):
+for command in (
+    paper.audit,
+    paper.rates,
+    gate.check,
+    gate.trace,
+    gate.cases,
+    measure.cost,
+    measure.price,
+    paper.replay,
+):
     app.command()(command)
 
 

@@ -165,7 +165,5 @@ def cases(
             raise InputError(str(path), "exists and differs; choose an empty folder")
     for path, text in files.items():
         write(path, text)
-    print(
-        f"Wrote {len(files) // 2} streams to {folder}. Log your predictions for each NAME.csv, then:"
-    )
+    print(f"Wrote {len(files) // 2} streams to {folder}. Log predictions for each NAME.csv, then:")
     print(f"  prequent trace LOG.csv --model {folder / 'NAME.toml'}")

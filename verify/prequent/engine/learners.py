@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from prequent_reference.models import InputError, Model
 
@@ -41,7 +41,7 @@ class Maker:
         where, _, name = str(self.address).rpartition(":")
         module = self.source.module() if self.source else _import(where)
         try:
-            found = reduce(getattr, name.split("."), module)
+            found: Any = reduce(getattr, name.split("."), module)
         except AttributeError:
             own = [
                 k
@@ -53,7 +53,7 @@ class Maker:
             ) from None
         if not callable(found):
             raise InputError(str(self.address), "must be a class or a function of the model")
-        return found
+        return cast(Callable[[Any], Any], found)
 
     def __call__(self, model: Model) -> Any:
         return self.resolve()(model)

@@ -55,7 +55,7 @@ HOPELESS = 1e-3
 # Beyond the well-conditioned range, right algebra can lose up to about u * condition^2. An error
 # between the tolerance and that may be a fault or mere fragility, and is undecided.
 FRAGILE_POWER = 2.0
-# The stress grade "ordinary" is that of the textbook covariance form, in multiples of u * condition.
+# The stress grade "ordinary" is the textbook covariance form's, in multiples of u * condition.
 ORDINARY_MULTIPLE = 10.0
 # The trapezoid rule on a smooth density, which the learner's own rounding dominates.
 NORMALISED = 1e-7
@@ -75,6 +75,25 @@ EXPONENT = 0.05
 COEFFICIENT = 0.01
 # Below this horizon, slow and fast learners have much the same slope, so a miss proves nothing.
 ASYMPTOTIC_HORIZON = 1e6
+
+# --- Cost
+
+# A larger size may take this many times what its order predicts. Flat learners stay within 1.2 on
+# a loaded machine. Larger states also fall out of a cache, so growth in size is given more.
+FLAT_TIME, GROWING_TIME = 1.5, 2.0
+# Above this a learner is worth following further into the stream, to see if the trend goes on.
+SUSPECT_TIME = 1.15
+# The chance, on each side, that the median of the timings lies outside the interval given for it.
+TIMING_TAIL = 0.005
+# Buffers and tables grow by doubling, so memory may be twice what its order predicts.
+DOUBLING = 2.0
+# Counters take more bytes in a pickle as they grow, and allocators keep free lists.
+PICKLE_BYTES, HEAP_BYTES = 512, 32_768
+
+# --- Price
+
+# A ladder has converged when its last rungs differ by less than this share of the user's tolerance.
+SETTLED = 0.25
 
 # --- Random checks
 

@@ -1,6 +1,6 @@
 """Hard streams as files, for a program in any language to replay."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def case_files(kind: type[Model], params: Mapping[str, Any], seed: int) -> dict[
         xs, ys = streams.synthesise(model, shape, rounds, np.random.default_rng([seed, k]))
         case = streams.tamed(model, xs.tolist(), ys.tolist(), tolerances.WELL_CONDITIONED)
         header = ["t", *column_names("x", xs[0].size), *column_names("y", ys[0].size)]
-        rows = (
+        rows: Iterable[list[Any]] = (
             [t, *np.ravel(x).tolist(), *np.ravel(y).tolist()]
             for t, (x, y) in enumerate(zip(case["xs"], case["ys"], strict=True), start=1)
         )

@@ -18,7 +18,7 @@ from prequent_reference.models import (
     Point,
 )
 
-from ..cases.gate.streams import is_binary, outcome_shape
+from ..cases.gate.streams import handed, is_binary, outcome_shape
 from ..engine.search import describe_error
 
 # One round: any of "mean", "var", "p", "loss", and "returned" for the loss that update returns.
@@ -31,13 +31,6 @@ class Fault(Exception):
     def __init__(self, note: str, rounds: int) -> None:
         super().__init__(note)
         self.rounds = rounds
-
-
-def handed(model: Model, values: Any, outcome: bool = False) -> Any:
-    """A fresh copy, in the types that the docs promise: counts are ints, scalars are Python's."""
-    counts = outcome and (is_binary(model) or getattr(model, "family", "") == "poisson")
-    array = np.array(values, dtype=np.int64 if counts else None)
-    return array if array.ndim else array.item()
 
 
 class Driver:

@@ -68,12 +68,8 @@ def _mistakes(stick: Yardstick) -> Iterator[tuple[str, Callable[[], Track]]]:
         for text, change in changes.items():
             yield text, partial(_with_variance, stick, change)
     timings: dict[str, Callable[[int], int]] = {
-        "each round fits a learner that has already seen it. Is it scored after learning?": lambda t: (
-            t + 1
-        ),
-        "each round fits a learner that is one observation behind. Is it one round late?": lambda t: (
-            max(0, t - 1)
-        ),
+        "each round has already been seen. Is it scored after learning?": lambda t: t + 1,
+        "the latest observation is missing. Is it one round late?": lambda t: max(0, t - 1),
         "each round fits the prior. Does update learn anything?": lambda t: 0,
     }
     for text, seen in timings.items():

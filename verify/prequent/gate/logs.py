@@ -70,7 +70,8 @@ def trace(
 
 def _tracks(log: Log, rows: Integers, stick: Yardstick) -> list[tuple[Track, Track]]:
     """What the log says and the rounding of it. Two columns for one quantity make two tracks."""
-    formats, tracks = printing.output_formats(log), [({}, {})]
+    formats = printing.output_formats(log)
+    tracks: list[tuple[Track, Track]] = [({}, {})]
     for stem, values in log.said.items():
         got, hidden = values[rows], printing.rounding(values[rows], formats[stem])
         name = {"sd": "var", "logp": "loss"}.get(stem, stem)

@@ -8,9 +8,9 @@ import numpy as np
 from prequent_reference.exact import Enclosure
 from prequent_reference.models import Floats, SequenceModel
 
-from ..cases.gate.streams import is_binary
+from ..cases.gate.streams import handed, is_binary
 from ..engine.claim import NotApplicable
-from .driver import Driver, handed
+from .driver import Driver
 from .yardstick import Yardstick
 
 _MOST_POINTS = 2000

@@ -67,7 +67,7 @@ class Yardstick:
         if name == "p" and said.p is not None:
             # A probability near 1 cannot hold its complement to many digits.
             floor = 16 * self.target.roundoff / self.target.formula * said.p
-            return np.minimum(said.p, 1 - said.p) + floor
+            return np.asarray(np.minimum(said.p, 1 - said.p) + floor)
         if name in ("mean", "var") and said.cov is not None:
             sds = np.sqrt(np.diagonal(said.cov, axis1=1, axis2=2))
             return sds if name == "mean" else sds[:, :, None] * sds[:, None, :]

@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from ..engine import Report, Verdict
 from . import plots
-from .cells import cells, headings, ratio_text
+from .cells import cells, headings, own_table, ratio_text
 from .machine import versions
 
 
@@ -16,6 +16,7 @@ def to_html(report: Report) -> str:
     panels = plots.panels(report)
     return environment.get_template("page.html").render(
         report=report,
+        table=own_table(report),
         headings=headings(report),
         rows=[(result, cells(report, result)) for result in report.results],
         exhibits=[*report.failures, *(r for r in report.results if r.verdict == Verdict.REFUTED)],

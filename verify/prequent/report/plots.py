@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -34,8 +35,10 @@ def to_svg(title: str, curves: list[dict[str, Any]]) -> str:
             _draw(axes, curve, _CONTROL if curve.get("control") else next(colours))
         first = curves[0]
         axes.set(title=title, xlabel=first["x_label"], ylabel=first["y_label"])
-        for axis, scale in zip("xy", first.get("scales", ("log", "log")), strict=True):
-            _set_scale(axes, axis, scale, first.get("linear_below", 1.0))
+        scales, thresholds = first.get("scales", ("log", "log")), first.get("linear_below", (1, 1))
+        for axis, scale, threshold in zip("xy", scales, thresholds, strict=True):
+            _set_scale(axes, axis, scale, threshold)
+        axes.autoscale()
         axes.grid(color="#e4e4e4", linewidth=0.6)
         axes.spines[["top", "right"]].set_visible(False)
         figure.legend(loc="outside lower center", frameon=False, fontsize=8, ncols=2)
@@ -64,8 +67,6 @@ def _set_scale(axes: Axes, axis: str, scale: str, linear_below: float) -> None:
 def _draw(axes: Axes, curve: dict[str, Any], colour: str) -> None:
     x, y = curve["x"], curve["y"]
     if curve.get("scales", ("",))[0] == "date":
-        import numpy as np
-
         x = np.array(x, dtype="datetime64[s]")
     line = {"points": ".", "line": "-", "rule": ":"}.get(curve.get("style", ""), "o-")
     # Curves often coincide, so each gets smaller markers than the one beneath it.

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..engine import Report, Result, Verdict
 from ..engine.runner import Progress
-from .cells import cells, headings
+from .cells import cells, headings, own_table
 
 _COLOURS = {
     Verdict.HOLDS: "green",
@@ -57,15 +57,28 @@ def new_table(names: Sequence[str], text_columns: int) -> Table:
     return table
 
 
-def show(report: Report) -> None:
-    out, table = console(), new_table(headings(report), text_columns=3)
+def _ledger(report: Report) -> Table:
+    if own := own_table(report):
+        table = new_table(own["headings"], text_columns=1)
+        for row in own["rows"]:
+            table.add_row(*map(Text, row))
+        return table
+    table = new_table(headings(report), text_columns=3)
     for result in report.results:
         row = [Text(cell) for cell in cells(report, result)]
         row[2].stylize(_COLOURS[result.verdict])
         table.add_row(*row)
-    out.print(table)
+    return table
+
+
+def show(report: Report) -> None:
+    out = console()
+    out.print(_ledger(report))
+    if own_table(report):
+        out.print("\n" + report.results[0].detail, soft_wrap=True)
+        return
     notes = [
-        f"{result.verdict}  {result.id}: {result.detail}"
+        f"{result.id}: {result.detail}"
         for result in report.results
         if result not in report.failures
         and (result.verdict == Verdict.SKIPPED or result.figures.get("notable"))

@@ -81,7 +81,7 @@ class Integrals:
 
     def _breaks(self, first: arb, last: arb) -> list[arb]:
         """Where the cells change along s. Breaks too close to order share one ball, and Arb
-        counts the width of an end point in the error, which covers the sliver as U is continuous."""
+        counts the width of an end point in the error, and as U is continuous that suffices."""
         points = [first, last]
         if self.potential.model.loss != "logistic":
             _, kinks = quadratic.decompose(self.potential)

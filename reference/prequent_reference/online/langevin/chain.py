@@ -1,7 +1,4 @@
-"""The transitions (21) and the predictive loss (2), for many particles at once.
-
-Particles are columns, so every inner loop runs along them and vectorises.
-"""
+"""The transitions (21) and the predictive loss (2), for particles that are columns."""
 
 import math
 from typing import NamedTuple
@@ -9,17 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models import Floats
-from ..compiling import fma, helper, inlined, kernel, low_bits_as_exponent
-
-SQUARE, LOGISTIC, HUBER, SMOOTHED_HINGE = range(4)
-CODES = {"square": SQUARE, "logistic": LOGISTIC, "huber": HUBER, "smoothed_hinge": SMOOTHED_HINGE}
+from ..compiling import helper, inlined, kernel
+from ..lanes import WIDTH
+from . import interpolant
+from .gradient import HUBER, LOGISTIC, SQUARE, data_gradient, terms
 
 # Particles move in groups that fit the first-level cache.
 _GROUP = 128
-_LOG_TWO, _LOG_TWO_LOW = 0.6931471805599453, 2.3190468138462996e-17
-# Adding this rounds to a whole number n and leaves n + 1023 in the low bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+# Room around them for an interpolant's box, in units of the widest posterior sd.
+_MARGIN = 6.0
 
 
 class Problem(NamedTuple):
@@ -34,76 +29,34 @@ class Problem(NamedTuple):
     upper: Floats
 
 
-@inlined
-def _exp(x: float) -> float:
-    """e^x to a rounding for |x| <= 700. A call to the C library would stop the vectoriser."""
-    shifted = fma(x, 1 / _LOG_TWO, _ROUNDER)
-    doublings = shifted - _ROUNDER
-    rest = fma(-doublings, _LOG_TWO_LOW, fma(-doublings, _LOG_TWO, x))
-    total = 0.0
-    for coefficient in _EXP_SERIES:
-        total = fma(total, rest, coefficient)
-    return total * low_bits_as_exponent(shifted)
-
-
-@inlined
-def _clip(value: float, low: float, high: float) -> float:
-    raised = value if value > low else low
-    return raised if raised < high else high
-
-
-@inlined
-def _to_slopes(problem: Problem, y: float, weight: float, scores: Floats) -> None:
-    """Replace each score u by weight * phi'(y, u)."""
-    delta = problem.delta
-    if problem.loss == LOGISTIC:
-        for m in range(len(scores)):
-            scores[m] = -y * weight / (1.0 + _exp(_clip(y * scores[m], -700.0, 700.0)))
-    elif problem.loss == HUBER:
-        for m in range(len(scores)):
-            scores[m] = weight * _clip(scores[m] - y, -delta, delta)
-    elif problem.loss == SMOOTHED_HINGE:
-        scale = -y * weight / delta
-        for m in range(len(scores)):
-            scores[m] = scale * _clip(1.0 - y * scores[m], 0.0, delta)
-    else:
-        for m in range(len(scores)):
-            scores[m] = 2.0 * weight * (scores[m] - y)
-
-
-@helper
-def _data_gradient(problem: Problem, rows: Floats, theta: Floats, out: Floats) -> None:
-    """Each row is [x, y, how often it was seen]."""
-    dim, count = theta.shape
-    scores = np.empty(count)
-    out[:] = 0.0
-    for i in range(len(rows)):
-        scores[:] = 0.0
-        for k in range(dim):
-            entry = rows[i, k]
-            for m in range(count):
-                scores[m] = fma(entry, theta[k, m], scores[m])
-        _to_slopes(problem, rows[i, dim], rows[i, dim + 1], scores)
-        for k in range(dim):
-            entry = rows[i, k]
-            for m in range(count):
-                out[k, m] = fma(entry, scores[m], out[k, m])
-
-
 @helper
 def _project(problem: Problem, theta: Floats, out: Floats) -> None:
     dim, count = theta.shape
+    if not problem.radius:
+        for k in range(dim):
+            for m in range(count):
+                out[k, m] = min(max(theta[k, m], problem.lower[k]), problem.upper[k])
+        return
     for m in range(count):
-        if problem.radius:
-            square = 0.0
-            for k in range(dim):
-                square += theta[k, m] ** 2
-            scale = min(1.0, problem.radius / math.sqrt(square))
-            for k in range(dim):
-                out[k, m] = scale * theta[k, m]
-        else:
-            for k in range(dim):
-                out[k, m] = _clip(theta[k, m], problem.lower[k], problem.upper[k])
+        square = 0.0
+        for k in range(dim):
+            square += theta[k, m] ** 2
+        scale = 1.0 if square <= problem.radius**2 else problem.radius / math.sqrt(square)
+        for k in range(dim):
+            out[k, m] = scale * theta[k, m]
+
+
+@helper
+def _widen(box: Floats, theta: Floats, count: int, margin: float) -> bool:
+    """If a particle is outside the box, grow the box well past them all."""
+    escaped = False
+    for k in range(len(theta)):
+        for m in range(count):
+            escaped |= not box[0, k] <= theta[k, m] <= box[1, k]
+    for k in range(len(theta) if escaped else 0):
+        box[0, k] = min(box[0, k], theta[k, :count].min() - margin)
+        box[1, k] = max(box[1, k], theta[k, :count].max() + margin)
+    return escaped
 
 
 @kernel
@@ -120,14 +73,26 @@ def run(
     """Move the particles `steps` times, then project them."""
     dim, total = particles.shape
     noise = math.sqrt(2.0 * step_size)
+    table = terms(problem.loss, problem.delta, rows)
+    box = np.empty((2, dim))
+    polynomial: Floats = np.empty((0, 0, 0))
+    box[0], box[1] = math.inf, -math.inf
+    interpolating = table.logistic and dim <= 2
     for first in range(0, total, _GROUP):
         count = min(_GROUP, total - first)
-        theta, gradient, nearest = np.empty((3, dim, count))
+        theta, gradient, nearest = np.zeros((3, dim, -(-count // WIDTH) * WIDTH))
         for k in range(dim):
             for m in range(count):
                 theta[k, m] = particles[k, first + m]
         for _ in range(steps):
-            _data_gradient(problem, rows, theta, gradient)
+            if interpolating and _widen(box, theta, count, _MARGIN / math.sqrt(convexity)):
+                interpolating = interpolant.pays(table, box, (total - first) * steps)
+                if interpolating:
+                    polynomial = interpolant.fit(table, box)
+            if interpolating:
+                interpolant.evaluate(polynomial, box, theta, gradient)
+            else:
+                data_gradient(table, theta, gradient)
             _project(problem, theta, nearest)
             for k in range(dim):
                 for m in range(count):

@@ -8,6 +8,7 @@ import numpy as np
 from ...models import Ball, Draws, Floats, InputError, LinearGibbs, Schedule
 from ...models.validation import instance, single, whole
 from . import chain
+from .gradient import CODES
 from .history import DistinctRows, RotatedRows
 from .prior import draw_prior
 from .schedule import Rule, default_schedule, plan
@@ -120,9 +121,7 @@ def _problem(model: LinearGibbs) -> chain.Problem:
         if isinstance(domain, Ball)
         else (0.0, domain.lower.copy(), domain.upper.copy())
     )
-    return chain.Problem(
-        chain.CODES[model.loss], model.delta or 0.0, model.eta, model.penalty, *shape
-    )
+    return chain.Problem(CODES[model.loss], model.delta or 0.0, model.eta, model.penalty, *shape)
 
 
 def _starting_point(model: LinearGibbs, start: Any) -> Floats:

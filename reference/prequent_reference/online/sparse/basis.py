@@ -6,11 +6,19 @@ import numpy as np
 from scipy.special import zeta
 
 from ...models import Floats, SpectralGP
-from ..compiling import fma, inlined
+from ..compiling import inlined
+from ..lanes import WIDTH, Lanes, fused, load, padded, spread, store, woven_high, woven_low
 
-# Rotation by one harmonic loses a rounding each time, so restart from an exact angle this often.
-_RESTART = 16
-_ROOT_TWO = math.sqrt(2.0)
+# Adding this, and taking it off again, rounds to a whole number.
+_ROUNDER = 1.5 * 2.0**52
+# sin(pi t) / t and cos(pi t) as series in t^2, highest power first, for |t| <= 1/2.
+_SINE, _COSINE = (
+    tuple(
+        (-1) ** k * math.pi ** (2 * k + odd) / math.factorial(2 * k + odd)
+        for k in range(11, -1, -1)
+    )
+    for odd in (1, 0)
+)
 
 
 def frequencies(dim: int, pairs: int) -> Floats:
@@ -29,28 +37,35 @@ def spectrum(model: SpectralGP, rank: int) -> tuple[Floats, float]:
     return model.amplitude * eigenvalues, 2 * model.amplitude * float(zeta(decay, pairs + 1))
 
 
-@inlined
-def _turns(frequency: float, x: float) -> float:
-    """frequency * x modulo 1, rounded only after the whole turns are gone."""
-    return fma(frequency, x, -np.rint(frequency * x))
+def wave_table(dim: int, pairs: int) -> Floats:
+    """The frequencies, one row an axis, padded for `evaluate`."""
+    table = np.zeros((dim, padded(pairs)))
+    table[:, :pairs] = frequencies(dim, pairs).T
+    return table
 
 
 @inlined
-def evaluate(waves: Floats, x: Floats, out: Floats) -> None:
-    """Write the constant and every pair in `waves`, at x, to `out`."""
-    out[0] = 1.0
-    cosine = sine = step_cosine = step_sine = 0.0
-    for k in range(len(waves)):
-        if len(x) > 1 or k % _RESTART == 0:
-            turns = 0.0
-            for axis in range(len(x)):
-                turns += _turns(waves[k, axis], x[axis])
-            cosine, sine = math.cos(math.tau * turns), math.sin(math.tau * turns)
-            if k == 0:
-                step_cosine, step_sine = cosine, sine
-        else:
-            cosine, sine = (
-                fma(cosine, step_cosine, -sine * step_sine),
-                fma(sine, step_cosine, cosine * step_sine),
-            )
-        out[2 * k + 1], out[2 * k + 2] = _ROOT_TWO * cosine, _ROOT_TWO * sine
+def _whole(value: Lanes) -> Lanes:
+    return (value + _ROUNDER) - _ROUNDER
+
+
+@inlined
+def evaluate(table: Floats, xs: Floats, t: int, out: Floats, start: int) -> None:
+    """Write the constant and every pair of the table, at xs[t], to `out` from `start` on."""
+    dim, pairs = table.shape
+    out[start] = 1.0
+    for k in range(0, pairs, WIDTH):
+        turns = spread(0.0)
+        for axis in range(dim):
+            # Whole turns go before the product is rounded, so high frequencies lose nothing.
+            waves = load(table, axis * pairs + k)
+            turns = turns + fused(waves, xs[t, axis], 0.0 - _whole(waves * xs[t, axis]))
+        turns = turns - _whole(turns)
+        square, sine, cosine = turns * turns, spread(0.0), spread(0.0)
+        for term in range(len(_SINE)):
+            sine, cosine = fused(sine, square, _SINE[term]), fused(cosine, square, _COSINE[term])
+        sine = sine * turns
+        # Those were for half the angle.
+        cosine, sine = (cosine - sine) * (cosine + sine) * 2.0**0.5, sine * cosine * 8.0**0.5
+        store(out, start + 1 + 2 * k, woven_low(cosine, sine))
+        store(out, start + 1 + 2 * k + WIDTH, woven_high(cosine, sine))

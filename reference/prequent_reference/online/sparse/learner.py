@@ -1,13 +1,13 @@
 """Algorithm 3: a GP that learns its first `rank` coefficients and keeps the prior beyond."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ...models import Floats, MultivariateNormal, Normal, SpectralGP
 from ...models.spectral import MOST_RANK
-from ...models.validation import LARGEST, instance, whole
+from ...models.validation import LARGEST, instance, real_rows, whole
 from . import basis, factor
 
 
@@ -19,7 +19,7 @@ class SparseGP:
         self.model = model
         self.rank = whole("rank", rank, high=MOST_RANK)
         eigenvalues, tail = basis.spectrum(model, self.rank)
-        self._waves = basis.frequencies(model.dim, self.rank // 2)
+        self._waves = basis.wave_table(model.dim, self.rank // 2)
         self._constants = np.array([model.noise_sd**2, tail, eigenvalues[-1]])
         self._state = factor.initial_state(eigenvalues[: self.rank])
 
@@ -44,19 +44,21 @@ class SparseGP:
         residuals, variances, _ = self._learn(xs, ys)
         return ys - residuals, variances
 
-    def posterior(self) -> MultivariateNormal:
-        """The law of the first `rank` coefficients."""
+    def posterior(self, weights: Any = None) -> MultivariateNormal:
+        """The law of the first `rank` coefficients; or of `weights` times them, one row a sum."""
         from scipy.linalg import solve_triangular
 
-        scales, upper, target = factor.unpack(self._state, self.rank)
-        right = np.column_stack((target, np.diag(np.sqrt(scales))))
-        solved = solve_triangular(upper, right, unit_diagonal=True)
-        return MultivariateNormal(mean=solved[:, 0], factor=solved[:, 1:])
+        weights = (
+            np.eye(self.rank) if weights is None else real_rows("weights", weights, (self.rank,))
+        )
+        precisions, upper, target = factor.unpack(self._state, self.rank)
+        solved = solve_triangular(
+            upper, weights.T, trans="T", unit_diagonal=True, check_finite=False
+        ).T
+        return MultivariateNormal(mean=solved @ target, factor=solved / np.sqrt(precisions))
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _state=self._state.copy())
-        return twin
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _state=factor.aligned_copy(state["_state"]))
 
     def _learn(self, xs: Floats, ys: Floats) -> Floats:
         out = np.empty((3, len(ys)))
@@ -64,20 +66,21 @@ class SparseGP:
         return out
 
     def _round(self, x: Any, y: Any, learn: bool) -> tuple[float, float]:
-        # Full validation costs more than a small round, so plain valid floats go around it.
-        if (
-            isinstance(x, float)
-            and isinstance(y, float)
-            and self.model.dim == 1
-            and 0.0 <= x < 1.0
-            and -LARGEST <= y <= LARGEST
-        ):
-            point = np.array((x,))
-        else:
+        # Full validation costs more than a small round, so plain valid input goes around it.
+        point = [x] if isinstance(x, float) else x.tolist() if type(x) is np.ndarray else x
+        if not (isinstance(y, float) and -LARGEST <= y <= LARGEST and self._is_plain(point)):
             (point,), (y,) = self.model.row(x, y)
         return factor.one_round(
-            self._state, self._waves, self._constants, self.rank, point, y, learn
+            self._state, self._waves, self._constants, self.rank, y, learn, *point
         )
+
+    def _is_plain(self, point: Any) -> bool:
+        if type(point) is not list or len(point) != self.model.dim:
+            return False
+        for entry in point:  # noqa: SIM110, as a generator would double the cost
+            if not (isinstance(entry, float) and 0.0 <= entry < 1.0):
+                return False
+        return True
 
 
 def _log_loss(residual: float, variance: float) -> float:

@@ -34,6 +34,7 @@ from .pairs import Pair, add, divide, gap, scale, subtract
 _DROP = 42.0
 # With the poles of the logistic function pi away, 48 nodes are exact to rounding on this length.
 _PANEL = 8.0
+_MILD = 1000.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 
@@ -119,24 +120,33 @@ def _is_untruncated(law: Centred) -> bool:
     return _exponent(law, law.low) < -_DROP and _exponent(law, law.high) < -_DROP
 
 
+@inlined
+def _node_count(law: Centred, end: float) -> int:
+    return len(_NODES) * (1 if law.family == GAUSSIAN else math.ceil(abs(end) / _PANEL))
+
+
+@inlined
+def _node(law: Centred, end: float, index: int) -> tuple[float, float]:
+    """A node and its weight, of the composite rule from 0 to `end`."""
+    panel, node = divmod(index, len(_NODES))
+    half = 0.5 * end * len(_NODES) / _node_count(law, end)
+    return half * (2 * panel + 1 + _NODES[node]), abs(half) * _WEIGHTS[node]
+
+
 @helper
-def _integrate(law: Centred, shift: float) -> tuple[float, float, float, float]:
-    """The mass; and the means of u, of (u - shift)^2 and of a Bernoulli's chance of 1."""
-    mass = first = second = chance = 0.0
-    mean = law.mean[0]
+def _integrate(law: Centred, shift: float) -> tuple[float, float, float]:
+    """The mass, and the means of u and of (u - shift)^2."""
+    mass = first = second = 0.0
     for end in (_reach(law, law.low), _reach(law, law.high)):
-        panels = 1 if law.family == GAUSSIAN else math.ceil(abs(end) / _PANEL)
-        for panel in range(panels):
-            half = 0.5 * end / panels
-            for node in range(len(_NODES)):
-                u = half * (2 * panel + 1 + _NODES[node])
-                weight = abs(half) * _WEIGHTS[node] * math.exp(_exponent(law, u))
-                mass += weight
-                first += weight * u
-                second += weight * (u - shift) ** 2
-                if law.family == BERNOULLI:
-                    chance += weight * mean / (mean + (1.0 - mean) * math.exp(-u))
-    return mass, first / mass, second / mass, chance / mass
+        for node in range(_node_count(law, end)):
+            u, share = _node(law, end, node)
+            weight = share * math.exp(_exponent(law, u))
+            mass, first, second = (
+                mass + weight,
+                first + weight * u,
+                second + weight * (u - shift) ** 2,
+            )
+    return mass, first / mass, second / mass
 
 
 @helper
@@ -150,18 +160,43 @@ def _log_mass(law: Centred) -> float:
     return HALF_LOG_TWO_PI - 0.5 * math.log(shape) + stirling_error(shape)
 
 
+@inlined
+def _after_a_one(support: Support, kappa: Pair, count: float, total: Pair) -> Centred:
+    """Seeing a 1 tilts the density by up to e^u, which can bring the boundary into play."""
+    return _centre(support, kappa, count + 1.0, _leaning(count + 1.0, add(total, (1.0, 0.0)))[1])
+
+
+@helper
+def _mean_chance(law: Centred) -> float:
+    """A Bernoulli's predictive probability of 1."""
+    mean, mass, hits = law.mean[0], 0.0, 0.0
+    for end in (_reach(law, law.low), _reach(law, law.high)):
+        for node in range(_node_count(law, end)):
+            u, share = _node(law, end, node)
+            odds = mean * math.exp(u)
+            whole = 1.0 - mean + odds
+            # The plain exponent is off by about n roundings, which the ratio then all but cancels.
+            plain = law.strength < _MILD
+            drop = (
+                law.slope * u - law.strength * (math.log(whole) - mean * u)
+                if plain
+                else _exponent(law, u)
+            )
+            weight = share * math.exp(drop)
+            mass, hits = mass + weight, hits + weight * odds / whole
+    return hits / mass
+
+
 @helper
 def _chance_near_boundary(
     support: Support, kappa: Pair, count: float, ones: float, y: float
 ) -> float:
     swapped, total = _leaning(count, (ones, 0.0))
     law = _centre(support, kappa, count, total)
-    # Seeing a 1 tilts the density by up to e^u, which the window of the centred law may miss.
-    tilted = _centre(support, kappa, count + 1.0, _leaning(count + 1.0, add(total, (1.0, 0.0)))[1])
-    if _is_untruncated(law) and _is_untruncated(tilted):
+    if _is_untruncated(law) and _is_untruncated(_after_a_one(support, kappa, count, total)):
         rarer = law.mean[0]
     else:
-        rarer = _integrate(law, 0.0)[3]
+        rarer = _mean_chance(law)
     return 1.0 - rarer if swapped == (y == 1.0) else rarer
 
 

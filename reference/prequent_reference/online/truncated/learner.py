@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from ...models import Bernoulli, Floats, InputError, Integers, Marginals, SequenceModel
-from ...models.validation import LARGEST_INDEX, instance, whole
+from ...models.sequence import MOST_COUNT
+from ...models.validation import LARGEST, LARGEST_INDEX, instance, whole
 from . import table
-from .conjugate import support_of
 
 
 class TruncatedPosterior:
@@ -22,12 +22,8 @@ class TruncatedPosterior:
         instance("model", model, SequenceModel)
         self.model = model
         self.rank = None if rank is None else whole("rank", rank, low=0)
-        self._prior = table.Prior(
-            support_of(model),
-            model.prior_scale,
-            2 * model.smoothness,
-            LARGEST_INDEX if self.rank is None else self.rank,
-        )
+        self._last = LARGEST_INDEX if self.rank is None else self.rank
+        self._prior = table.packed(model)
         self._keys: Integers = np.zeros(1, dtype=np.int64)
         self._rows: Floats = np.zeros((1, table.COLUMNS))
         self._room = 0
@@ -40,7 +36,7 @@ class TruncatedPosterior:
         instance("model", model, SequenceModel)
         counts, sums = model.statistics(counts, sums)
         learner = cls(model, len(counts) if rank is None else rank)
-        if learner._prior.rank < len(counts):
+        if learner._last < len(counts):
             raise InputError("rank", f"{rank} is less than the {len(counts)} counts given")
         seen = np.flatnonzero(counts)
         known = np.zeros((len(seen), table.COLUMNS))
@@ -59,14 +55,24 @@ class TruncatedPosterior:
         return lambda x: Bernoulli(p=math.exp(-self.loss(x, 1.0)))
 
     def loss(self, x: Any, y: Any) -> float:
-        return float(self._play(*self.model.row(x, y), learn=False)[0])
+        return self._round(x, y, last=0)
 
     def update(self, x: Any, y: Any) -> float:
         """Learn one observation, and return the loss on it from before."""
-        return float(self._play(*self.model.row(x, y), learn=True)[0])
+        return self._round(x, y, self._last)
 
     def update_many(self, xs: Any, ys: Any) -> Floats:
-        return self._play(*self.model.rows(xs, ys), learn=True)
+        xs, ys = self.model.rows(xs, ys)
+        losses, done = np.empty(len(xs)), 0
+        while True:
+            state, rest = (
+                (self._keys, self._rows, self._room),
+                (xs[done:], ys[done:], losses[done:]),
+            )
+            played, self._room = table.play(self._prior, self._last, *state, *rest)
+            if (done := done + played) == len(xs):
+                return losses
+            self._grow()
 
     def posterior(self, coordinates: Any = None) -> Marginals:
         """Moments of theta_j at these coordinates; by default, at those that were learnt."""
@@ -82,19 +88,29 @@ class TruncatedPosterior:
         vars(twin).update(vars(self), _keys=self._keys.copy(), _rows=self._rows.copy())
         return twin
 
-    def _play(self, xs: Integers, ys: Floats, learn: bool) -> Floats:
-        losses = np.empty(len(xs))
-        done = 0
+    def _round(self, x: Any, y: Any, last: int) -> float:
+        """Score a round, and learn it if its coordinate is at most `last`."""
+        # Full validation costs more than a round, so plain valid input goes around it.
+        if not (type(x) is int and 1 <= x <= LARGEST_INDEX and self._is_plain(y)):
+            (x,), (y,) = (values.tolist() for values in self.model.row(x, y))
         while True:
-            rest = xs[done:], ys[done:], losses[done:]
-            played, self._room = table.play(
-                self._prior, self._keys, self._rows, self._room, *rest, learn
+            played, self._room, loss = table.one_round(
+                self._prior, last, self._keys, self._rows, self._room, x, float(y)
             )
-            done += played
-            if done == len(xs):
-                return losses
-            used = self._keys != 0
-            self._rebuild(self._keys[used], self._rows[used])
+            if played:
+                return loss
+            self._grow()
+
+    def _is_plain(self, y: Any) -> bool:
+        if not isinstance(y, int | float):
+            return False
+        if self.model.family == "gaussian":
+            return -LARGEST <= y <= LARGEST
+        return 0 <= y <= (1 if self.model.family == "bernoulli" else MOST_COUNT) and y % 1 == 0
+
+    def _grow(self) -> None:
+        used = self._keys != 0
+        self._rebuild(self._keys[used], self._rows[used])
 
     def _rebuild(self, coordinates: Integers, known: Floats) -> None:
         """Move to a table that these coordinates leave less than half full."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models import Floats, Integers
+from ...models import Floats, Integers, SequenceModel
 from ..compiling import helper, inlined, kernel
-from .conjugate import Support, chance, moments, recentred_loss
+from .conjugate import Support, chance, moments, recentred_loss, support_of
 from .family import BERNOULLI
 from .pairs import Pair, add, power, scale
 
@@ -23,7 +23,17 @@ class Prior(NamedTuple):
     support: Support
     scale: float
     twice_smoothness: float
-    rank: int
+
+
+def packed(model: SequenceModel) -> Floats:
+    """numba takes longer to accept a nested tuple than a round takes, so kernels get an array."""
+    family, lowest, neutral, highest = support_of(model)
+    return np.array([family, *lowest, *neutral, *highest, model.prior_scale, 2 * model.smoothness])
+
+
+@inlined
+def _unpacked(p: Floats) -> Prior:
+    return Prior(Support(int(p[0]), (p[1], p[2]), (p[3], p[4]), (p[5], p[6])), p[7], p[8])
 
 
 @inlined
@@ -34,87 +44,97 @@ def _rough_strength(prior: Prior, coordinate: int) -> Pair:
 
 
 @helper
-def _open(prior: Prior, keys: Integers, rows: Floats, slot: int, coordinate: int) -> None:
+def _fine_strength(prior: Prior, coordinate: int) -> Pair:
     """Where 1e9 counts balance the prior, one rounding of kappa_j moves the answer by 1e-12."""
     kappa = _rough_strength(prior, coordinate)
-    if kappa[0] < _IMMOVABLE and prior.twice_smoothness * math.log(coordinate) < 100:
-        growth = power(float(coordinate), prior.twice_smoothness)
-        kappa = scale(scale(growth, prior.scale), float(coordinate))
-    keys[slot], rows[slot, KAPPA], rows[slot, KAPPA_LOW] = coordinate, kappa[0], kappa[1]
-
-
-@inlined
-def _strength(prior: Prior, rows: Floats, slot: int, coordinate: int) -> Pair:
-    if rows[slot, KAPPA]:
-        return rows[slot, KAPPA], rows[slot, KAPPA_LOW]
-    return _rough_strength(prior, coordinate)
+    if kappa[0] > _IMMOVABLE or prior.twice_smoothness * math.log(coordinate) > 100:
+        return kappa
+    growth = power(float(coordinate), prior.twice_smoothness)
+    return scale(scale(growth, prior.scale), float(coordinate))
 
 
 @inlined
 def _slot(keys: Integers, coordinate: int) -> int:
     """Where the coordinate is, or would go. Key 0 marks an empty slot, whose row is all zero."""
-    mask = len(keys) - 1
+    mask = np.uint64(len(keys) - 1)
     mixed = np.uint64(coordinate) * _GOLDEN
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * _GOLDEN
-    slot = int(np.int64(mixed >> np.uint64(32))) & mask
+    slot = ((mixed ^ (mixed >> np.uint64(32))) * _GOLDEN >> np.uint64(32)) & mask
     while keys[slot] != coordinate and keys[slot] != 0:
-        slot = (slot + 1) & mask
-    return slot
+        slot = (slot + np.uint64(1)) & mask
+    return slot  # type: ignore[return-value]
 
 
 @kernel
 def play(
-    prior: Prior,
+    constants: Floats,
+    rank: int,
     keys: Integers,
     rows: Floats,
     room: int,
     xs: Integers,
     ys: Floats,
     losses: Floats,
-    learn: bool,
 ) -> tuple[int, int]:
-    """Score rounds, and learn them if asked, until more than `room` new slots are needed.
+    """Score rounds, and learn those within the rank, until more than `room` new slots are needed.
 
     Returns the number of rounds done and the room left.
     """
+    prior, done = _unpacked(constants), len(xs)
     support = prior.support
     for t in range(len(xs)):
         coordinate, y = xs[t], ys[t]
-        kept = learn and coordinate <= prior.rank
         slot = _slot(keys, coordinate)
-        if keys[slot] == 0 and kept:
+        if keys[slot] == 0 and coordinate <= rank:
             if room == 0:
-                return t, room
-            room -= 1
-            _open(prior, keys, rows, slot, coordinate)
-        count, total = rows[slot, COUNT], (rows[slot, SUM], rows[slot, SUM_LOW])
-        if support.family != BERNOULLI:
-            kappa = _strength(prior, rows, slot, coordinate)
-            losses[t] = recentred_loss(support, kappa, count, total, y)
+                done = t
+                break
+            room, keys[slot] = room - 1, coordinate
+            rows[slot, KAPPA], rows[slot, KAPPA_LOW] = _fine_strength(prior, coordinate)
+        kappa, count = (rows[slot, KAPPA], rows[slot, KAPPA_LOW]), rows[slot, COUNT]
+        total = rows[slot, SUM], rows[slot, SUM_LOW]
+        if support.family == BERNOULLI:
+            losses[t], total = chance(support, kappa[0], count, total[0], y), (total[0] + y, 0.0)
         else:
-            losses[t] = -math.log(chance(support, rows[slot, KAPPA], count, total[0], y))
-        if kept:
-            rows[slot, COUNT] = count + 1.0
-            rows[slot, SUM], rows[slot, SUM_LOW] = add(total, (y, 0.0))
-    return len(xs), room
+            kappa = kappa if keys[slot] else _rough_strength(prior, coordinate)
+            losses[t], total = recentred_loss(support, kappa, count, total, y), add(total, (y, 0.0))
+        if coordinate <= rank:
+            rows[slot, COUNT], (rows[slot, SUM], rows[slot, SUM_LOW]) = count + 1.0, total
+    for t in range(done if support.family == BERNOULLI else 0):
+        losses[t] = -math.log(losses[t])
+    return done, room
 
 
 @kernel
-def fill(prior: Prior, keys: Integers, rows: Floats, coordinates: Integers, known: Floats) -> None:
+def one_round(
+    constants: Floats, rank: int, keys: Integers, rows: Floats, room: int, x: int, y: float
+) -> tuple[int, int, float]:
+    loss = np.empty(1)
+    done, room = play(constants, rank, keys, rows, room, np.array([x]), np.array([y]), loss)
+    return done, room, loss[0]
+
+
+@kernel
+def fill(
+    constants: Floats, keys: Integers, rows: Floats, coordinates: Integers, known: Floats
+) -> None:
     """Insert coordinates with the statistics in `known`."""
     for i, coordinate in enumerate(coordinates):
         slot = _slot(keys, coordinate)
-        keys[slot], rows[slot] = coordinate, known[i]
+        keys[slot] = coordinate
+        for column in range(COLUMNS):
+            rows[slot, column] = known[i, column]
         if not known[i, KAPPA]:
-            _open(prior, keys, rows, slot, coordinate)
+            rows[slot, KAPPA], rows[slot, KAPPA_LOW] = _fine_strength(
+                _unpacked(constants), coordinate
+            )
 
 
 @kernel
 def marginals(
-    prior: Prior, keys: Integers, rows: Floats, coordinates: Integers, out: Floats
+    constants: Floats, keys: Integers, rows: Floats, coordinates: Integers, out: Floats
 ) -> None:
+    prior = _unpacked(constants)
     for i, coordinate in enumerate(coordinates):
-        slot = _slot(keys, coordinate)
-        row, kappa = rows[slot], _strength(prior, rows, slot, coordinate)
-        total = row[SUM], row[SUM_LOW]
-        out[0, i], out[1, i] = moments(prior.support, kappa, row[COUNT], total)
+        row = rows[_slot(keys, coordinate)]
+        kappa = (row[KAPPA], row[KAPPA_LOW]) if row[KAPPA] else _rough_strength(prior, coordinate)
+        out[0, i], out[1, i] = moments(prior.support, kappa, row[COUNT], (row[SUM], row[SUM_LOW]))

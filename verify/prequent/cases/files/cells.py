@@ -1,4 +1,4 @@
-"""Cells into numbers, under one decimal mark for the whole file; and how finely they are printed."""
+"""Cells into numbers, under one decimal mark a file; and how finely they are printed."""
 
 import re
 from collections.abc import Sequence

@@ -82,7 +82,8 @@ def read_log(
     numeric = [name for names in groups.values() for name in names]
     names = numeric + [name for name in ("t", "stream") if name in table.names]
     whole = {"t", *(groups["x"] if not input_shape(model) else ())}
-    numbers, formats, labels = Numbers(table, decimal), dict.fromkeys(numeric, Format()), {}
+    numbers, formats = Numbers(table, decimal), dict.fromkeys(numeric, Format())
+    labels: dict[str, int] = {}
     parts: dict[str, list[Any]] = {name: [] for name in ["", *names]}
     for lines, columns in table.chunks(names):
         numbers.settle(lines, columns[: len(numeric)])

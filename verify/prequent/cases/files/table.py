@@ -32,7 +32,7 @@ def _text(path: Path) -> Iterator[TextIO]:
         raise InputError(str(path), f"cannot be read: {error.strerror}") from None
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell.strip()))
 
 
@@ -57,7 +57,7 @@ class Table:
                     [line.lstrip("# ")[:100_000]], delimiter=delimiter, skipinitialspace=True
                 )
                 cells = [cell.strip() for cell in next(reader, [])]
-                named = [cell for cell in cells if cell and not _is_number(cell)]
+                named = [cell for cell in cells if cell and not is_number(cell)]
                 found = len(keys & set(map(normalised, cells)))
                 # A title may mention a column too, but is not cut by a real delimiter.
                 merit = found, delimiter != " " and len(cells) > 1, len(named), -number
@@ -92,7 +92,7 @@ class Table:
                 raise InputError(str(self.path), f"has more than {rows:,} rows, the limit {why}")
 
     def chunks(self, names: Sequence[str]) -> Iterator[tuple[list[int], list[list[str]]]]:
-        """Line numbers, and the cells of each named column. Blank rows and comments are left out."""
+        """Line numbers, and the cells of each named column. Blanks and comments are left out."""
         places = [self.place(name) for name in names]
         records, empty = self._records(max(places) + 1), True
         while chunk := list(itertools.islice(records, _CHUNK)):

@@ -83,7 +83,7 @@ def _between(name: str, ends: Any) -> SearchStrategy[Any]:
         raise InputError(name, f"expected a range (low, high) or a list of values, got {ends!r}")
     if name in ("dim", "outputs"):
         return st.integers(whole(name, ends[0]), whole(name, ends[1]))
-    spaced = (np.geomspace if ends[0] > 0 else np.linspace)(*ends, 17)
+    spaced = (np.geomspace if ends[0] > 0 else np.linspace)(ends[0], ends[1], 17)
     return st.sampled_from(spaced.tolist())
 
 

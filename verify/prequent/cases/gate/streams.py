@@ -48,6 +48,13 @@ def is_binary(model: Model) -> bool:
     return isinstance(model, BetaBernoulli) or getattr(model, "family", "") == "bernoulli"
 
 
+def handed(model: Model, values: Any, outcome: bool = False) -> Any:
+    """A fresh copy, in the types that the docs promise: counts are ints, scalars are Python's."""
+    counts = outcome and (is_binary(model) or getattr(model, "family", "") == "poisson")
+    array = np.array(values, dtype=np.int64 if counts else None)
+    return array if array.ndim else array.item()
+
+
 def _arrays(shape: tuple[int, ...], entries: SearchStrategy[Any]) -> SearchStrategy[Any]:
     size = int(np.prod(shape))
     flat = st.lists(entries, min_size=size, max_size=size)

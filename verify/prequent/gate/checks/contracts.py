@@ -14,9 +14,10 @@ from hypothesis.strategies import SearchStrategy
 
 from prequent_reference.models import StateSpace
 
+from ...cases.gate.streams import handed
 from ...engine import Comparison, Verdict
 from ...engine.claim import Case, Comparisons, NotApplicable
-from ..driver import Driver, Reading, Track, handed, losses_in, stacked
+from ..driver import Driver, Reading, Track, losses_in, stacked
 from ..subject import Subject
 from .base import Trial, check, needs_exact
 

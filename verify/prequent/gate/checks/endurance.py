@@ -53,9 +53,9 @@ def _endure(trial: Trial, row: int, watch_from: int) -> int:
     rounds, patience = _quiet_rounds(trial.model), _PATIENCE * (20 if trial.subject.deep else 1)
     started = lap = time.process_time()
     for t in range(rounds):
-        if t >= watch_from or t % _STRIDE == 0:
-            if np.diagonal(driver.read(x, y).get("var", np.ones((1, 1)))).min() < 0:
-                raise driver.fault("a predictive variance is negative")
+        reading = driver.read(x, y) if t >= watch_from or t % _STRIDE == 0 else {}
+        if "var" in reading and np.diagonal(reading["var"]).min() < 0:
+            raise driver.fault("a predictive variance is negative")
         if t % _STRIDE == 0 and watch_from >= rounds:
             now = time.process_time()
             if now - started > patience / 5 and (now - lap) / _STRIDE * (rounds - t) > patience:

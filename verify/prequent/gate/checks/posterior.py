@@ -159,7 +159,8 @@ def _marginals(trial: Trial, law: Marginals, allowed: float) -> Comparisons:
             moments = exact.coordinate_moments(model, max(j, 1), len(ys), math.fsum(ys))
             centre, spread = moments[0].mid, math.sqrt(moments[1].mid)
         gap = math.hypot(mean - centre, math.sqrt(max(var, 0)) - spread) / spread
-        what = f"at x={j}: mean {mean:.10g} and variance {var:.10g}, exact {centre:.10g} and {spread**2:.10g}"
+        what = f"at x={j}: mean {mean:.10g} and variance {var:.10g}, "
+        what += f"exact {centre:.10g} and {spread**2:.10g}"
         yield _none_above(gap, allowed, f"{what}; the gap in sds")
 
 

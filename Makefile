@@ -1,0 +1,62 @@
+# Every target installs what it needs, into .venv. Only Python 3.11 or later is required.
+PYTHON ?= python3
+BIN := .venv/bin
+ASV := $(BIN)/asv
+# What bench-compare compares, and which benchmarks. Fitted exponents are too noisy for it.
+OLD ?= HEAD~1
+NEW ?= HEAD
+BENCH ?= \.time_
+
+.PHONY: audit test lint install bench bench-quick bench-calls bench-compare bench-site bench-peers
+
+audit: .venv/installed
+	$(BIN)/prequent audit $(ARGS)
+
+test: .venv/developing
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: .venv/developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+bench: .asv/machine
+	$(ASV) run --show-stderr $(or $(RANGE),HEAD^!)
+
+bench-quick: .asv/machine
+	$(ASV) run --python=same --quick --show-stderr --bench '\.(time_|peakmem_|track_exponent)'
+	$(BIN)/pytest -q benchmarks/test_calls.py --import-mode=prepend --benchmark-disable
+
+bench-calls: .venv/developing
+	$(BIN)/pytest -q benchmarks/test_calls.py --import-mode=prepend --benchmark-columns=median,iqr
+
+bench-compare: .asv/machine
+	$(ASV) continuous --factor 1.5 --interleave-rounds --bench '$(BENCH)' $(OLD) $(NEW)
+
+bench-site: .asv/machine
+	$(ASV) publish
+
+bench-peers: .venv-peers/installed
+	.venv-peers/bin/python benchmarks/peers/compare.py $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/developing: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+.venv-peers/installed: pyproject.toml constraints.txt benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q -c constraints.txt -r benchmarks/peers/requirements.txt -e .
+	touch $@
+
+.asv/machine: .venv/developing
+	$(ASV) machine --yes
+	mkdir -p .asv
+	touch $@

@@ -1,0 +1,110 @@
+"""How often the cost gate errs, while another process keeps a core busy."""
+
+import argparse
+import multiprocessing
+import time
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+
+import prequent as pq
+
+
+class Flat:
+    """Ridge regression in covariance form: constant in t, and quadratic in dim."""
+
+    def __init__(self, model):
+        self.noise, self.rounds, self.kept = model.noise_var, 0, []
+        self.mean, self.cov = np.zeros(model.dim), model.prior_var * np.eye(model.dim)
+
+    def predict(self, x):
+        return pq.Normal(mean=x @ self.mean, var=x @ self.cov @ x + self.noise)
+
+    def update(self, x, y):
+        spread = self.cov @ x
+        gain = spread / (x @ spread + self.noise)
+        self.mean += gain * (y - x @ self.mean)
+        self.cov -= np.outer(gain, spread)
+        self.rounds += 1
+
+
+class Rescan(Flat):
+    """Sums all its past outcomes each round, at numpy's speed."""
+
+    history = None
+
+    def update(self, x, y):
+        super().update(x, y)
+        self.history = np.append(self.history if self.rounds > 1 else [], y)
+        self.level = self.history.mean()
+
+
+class Leak(Flat):
+    """Keeps one number in every hundred rounds."""
+
+    def update(self, x, y):
+        super().update(x, y)
+        if self.rounds % 100 == 0:
+            self.kept.append(y)
+
+
+class Cubic(Flat):
+    """Multiplies two whole matrices for a rank-one update."""
+
+    def update(self, x, y):
+        gain = self.cov @ x / (x @ self.cov @ x + self.noise)
+        self.mean += gain * (y - x @ self.mean)
+        self.cov = (np.eye(len(x)) - np.outer(gain, x)) @ self.cov
+
+
+def cubic_sparse_gp(seed):
+    update = pq.SparseGP.update
+    with mock.patch.object(
+        pq.SparseGP, "update", lambda self, x, y: (self.posterior(), update(self, x, y))
+    ):
+        return pq.cost(pattern="sparse.time_in_J", seed=seed)
+
+
+RUNS = {
+    "The paper's three learners": lambda seed: pq.cost(seed=seed),
+    "A right ridge learner": lambda seed: pq.cost(Flat, "ridge", dim_order=2, seed=seed),
+    "A history rescan": lambda seed: pq.cost(Rescan, "ridge", pattern="time", seed=seed),
+    "A leak of one number in 100 rounds": lambda seed: pq.cost(
+        Leak, "ridge", pattern="state", seed=seed
+    ),
+    "A cubic ridge update": lambda seed: pq.cost(
+        Cubic, "ridge", dim_order=2, pattern="dim", seed=seed
+    ),
+    "A cubic `SparseGP.update`": cubic_sparse_gp,
+}
+
+
+def load() -> None:
+    """Both arithmetic and memory traffic."""
+    block = np.ones(10**7)
+    while True:
+        np.sin(block[: 10**6])
+        block *= 1.0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--no-load", action="store_true", help="the machine is busy already")
+    options = parser.parse_args()
+    runs = range(options.runs)
+    if not options.no_load:
+        multiprocessing.Process(target=load, daemon=True).start()
+    print("| Subject | Holds | Violated | Undecided | Longest run (CPU s) |\n|---|---|---|---|---|")
+    for name, run in RUNS.items():
+        codes, longest = Counter(), 0.0
+        for seed in runs:
+            start = time.process_time()
+            codes[run(seed).exit_code] += 1
+            longest = max(longest, time.process_time() - start)
+        print(f"| {name} | {codes[0]} | {codes[1]} | {codes[3]} | {longest:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

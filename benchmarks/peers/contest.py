@@ -1,0 +1,38 @@
+"""One piece of work done two ways."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Both sides return numbers, which must agree within `tolerance` before any timing counts."""
+
+    work: str
+    peer: str
+    ours: Callable[[], Any]
+    theirs: Callable[[], Any]
+    tolerance: float
+    goal: float
+    rounds: int = 1
+
+    def disagreement(self) -> float:
+        ours, theirs = np.asarray(self.ours(), float), np.asarray(self.theirs(), float)
+        return float((np.abs(ours - theirs) / np.maximum(1, np.abs(theirs))).max())
+
+    def seconds(self, repeats: int = 5) -> tuple[float, float]:
+        """Median CPU times a round. The sides take turns, so that drift hits both."""
+        ours, theirs = np.median(
+            [[timed(self.ours), timed(self.theirs)] for _ in range(repeats)], 0
+        )
+        return ours / self.rounds, theirs / self.rounds
+
+
+def timed(work: Callable[[], Any]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start

@@ -1,0 +1,1 @@
+"""The benchmarks that asv tracks from commit to commit."""

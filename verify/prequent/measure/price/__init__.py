@@ -1,0 +1,85 @@
+"""What an approximation costs on the user's own data, and the least budget that is enough."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from prequent_reference.models import InputError, LinearGibbs, Model, SequenceModel, SpectralGP
+from prequent_reference.models.validation import positive, whole
+
+from ...cases.files.dataset import Dataset, dataset_of
+from ...cases.gate.models import model_kind, pinned
+from ...engine import Result, Verdict
+from ...engine.runner import Progress
+from .answer import Price, answer
+from .gibbs import GibbsStudy
+from .gp import GPStudy
+from .ladder import Study, climb
+from .sequence import SequenceStudy
+
+_STUDIES: dict[type[Model], type[Study]] = {
+    SpectralGP: GPStudy,
+    SequenceModel: SequenceStudy,
+    LinearGibbs: GibbsStudy,
+}
+_FEWEST_ROWS = 10
+
+
+def price(
+    xs: Any,
+    ys: Any,
+    model: type[Model] | Model | str = "gp",
+    *,
+    tolerance: float = 0.01,
+    seed: int = 0,
+    **fields: Any,
+) -> Price:
+    """Run the rows, in order, through a ladder of budgets beside exact Bayes.
+
+    `fields` fix the model's hyperparameters; the others are fitted. See docs/price.md.
+    """
+    kind, given = request(model, fields)
+    return price_of(dataset_of(xs, ys, labels=kind is SequenceModel), kind, given, tolerance, seed)
+
+
+def request(
+    model: type[Model] | Model | str, fields: Mapping[str, Any]
+) -> tuple[type[Model], dict[str, Any]]:
+    kind = model_kind(model)
+    if kind not in _STUDIES:
+        raise InputError("model", f"price takes gp, sequence or gibbs; {kind.name} has no budget")
+    given = pinned(model, {name: value for name, value in fields.items() if value is not None})
+    known = [field.name for field in dataclasses.fields(kind)]
+    for name in given.keys() - known:
+        raise InputError(name, f"is not a field of the {kind.name} model: {', '.join(known)}")
+    return kind, given
+
+
+def price_of(
+    data: Dataset,
+    kind: type[Model],
+    fields: dict[str, Any],
+    tolerance: float,
+    seed: int,
+    progress: Progress | None = None,
+) -> Price:
+    tolerance, seed = positive("tolerance", tolerance), whole("seed", seed, low=0)
+    if len(data.ys) < _FEWEST_ROWS:
+        raise InputError(
+            data.source, f"has {len(data.ys)} usable rows; at least {_FEWEST_ROWS} are needed"
+        )
+    if data.ys.min() == data.ys.max():
+        raise InputError(
+            data.outcome.name, "is the same in every row, so there is nothing to predict"
+        )
+
+    def tell(done: int, most: int, what: str) -> None:
+        if progress:
+            progress(done, most, [Result(id=what, verdict=Verdict.UNDECIDED)])
+
+    # One thread, so that the times are those of one core.
+    with threadpool_limits(1):
+        study = _STUDIES[kind](data, fields, seed)
+        return answer(study, climb(study, tolerance, tell), tolerance)

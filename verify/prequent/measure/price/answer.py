@@ -1,0 +1,157 @@
+"""A climbed ladder as a report: its figures, its table and its words."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from prequent_reference.models import Floats
+
+from ...engine import Report, Result, Verdict
+from ...engine.codec import encode
+from .ladder import Budget, Ladder, Run, Study
+from .pictures import excess_curves
+
+
+@dataclass(frozen=True)
+class Price(Report):
+    """`budget` is the least that is enough, such as {"J": 65}, or None if there is none.
+
+    `ladder` has a dict of figures for each budget, and `predictions` the chosen learner's columns.
+    """
+
+    budget: Budget | None = None
+    ladder: list[dict[str, Any]] = field(default_factory=list)
+    predictions: dict[str, Floats] = field(default_factory=dict, compare=False)
+
+    def __str__(self) -> str:
+        return self.results[0].detail
+
+
+def _figures(study: Study, ladder: Ladder, run: Run) -> dict[str, Any]:
+    pairs = zip(run.beliefs, ladder.reference.beliefs, strict=False)
+    distances = [0.0 if run is ladder.reference else study.distance(*pair) for pair in pairs]
+    return {
+        "budget": run.budget,
+        "loss": float(run.losses.sum()),
+        "excess": ladder.excess(run),
+        "excess_a_round": ladder.excess(run) / study.rounds,
+        "standard_error": run.noise,
+        "w2": distances,
+        "coverage": run.coverage,
+        "seconds_a_round": run.seconds,
+        "bytes": run.memory,
+    }
+
+
+def _table(study: Study, rows: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    def optional(value: Any, form: str, factor: float = 1) -> str:
+        return "" if value is None else format(value * factor, form)
+
+    columns = {
+        "budget": list(rows),
+        "loss": [f"{row['loss']:,.1f}" for row in rows.values()],
+        "excess": [f"{row['excess']:,.1f}" for row in rows.values()],
+        "+/-": [optional(row["standard_error"] or None, ".1f") for row in rows.values()],
+        "a round": [f"{row['excess_a_round']:.4f}" for row in rows.values()],
+    }
+    for k, t in enumerate(study.checkpoints):
+        columns[f"W2 at {t:,}"] = [
+            f"{float(format(row['w2'][k], '.2g')):g}" if row["w2"] else "" for row in rows.values()
+        ]
+    columns |= {
+        "90% covers": [optional(row["coverage"], ".1%") for row in rows.values()],
+        "us a round": [optional(row["seconds_a_round"], ",.2f", 1e6) for row in rows.values()],
+        "kB": [optional(row["bytes"], ",.1f", 1e-3) for row in rows.values()],
+    }
+    columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return {
+        "headings": list(columns),
+        "rows": [list(row) for row in zip(*columns.values(), strict=True)],
+    }
+
+
+def _verdict_lines(ladder: Ladder, tolerance: float, rounds: int, against: str) -> list[str]:
+    lines = []
+    if ladder.chosen:
+        excess = ladder.excess(ladder.chosen) / rounds
+        lines.append(
+            f"Enough: {ladder.chosen.label}. From there on the excess over {against} stays within "
+            f"{tolerance:g} nats a round; there it is {excess:.2g}."
+        )
+    elif ladder.converged:
+        lines.append(
+            f"No budget on the ladder, up to {ladder.rungs[-1].label}, is within "
+            f"{tolerance:g} nats a round of {against}."
+        )
+    else:
+        lines.append(
+            "No budget can be named: the largest affordable one has not been shown to converge."
+        )
+    if ladder.obstacle:
+        gaps = " and ".join(f"{ladder.excess(run) / rounds:.1e}" for run in ladder.rungs[-2:])
+        state = "has converged" if ladder.converged else "may still be far from it"
+        lines.append(
+            f"The reference is not exact: {ladder.obstacle}. "
+            f"It is the budget {ladder.reference.label}, which {state}: "
+            f"the two before it differ from it by {gaps} nats a round."
+        )
+    return lines
+
+
+def answer(study: Study, ladder: Ladder, tolerance: float) -> Price:
+    data, (naive_name, naive_losses), (rule, by_rule) = study.data, study.naive(), study.rule()
+    against = "the largest budget" if ladder.obstacle else "exact Bayes"
+    rungs = [_figures(study, ladder, run) for run in ladder.rungs]
+    reference, naive = (
+        _figures(study, ladder, run) for run in (ladder.reference, Run(naive_losses))
+    )
+    rows = {
+        run.label + " *" * (run is ladder.chosen): row
+        for run, row in zip(ladder.rungs, rungs, strict=True)
+    }
+    rows[f"reference: {ladder.reference.label}" if ladder.obstacle else against] = reference
+    rows["naive"] = naive
+
+    lines = _verdict_lines(ladder, tolerance, study.rounds, against)
+    gain = naive["excess_a_round"]
+    margin = f"{abs(gain):.2g} nats a round {'worse' if gain > 0 else 'better'}"
+    lines.append(f"Naive is {naive_name}. It is {margin} than {against}.")
+    if gain <= tolerance:
+        lines.append(
+            "Caution: the model gains no more than the tolerance over that, so a small budget "
+            "being enough says little. Try other inputs, another model or a smaller tolerance."
+        )
+    lines += [
+        f"The paper's rule: {rule}.",
+        f"Rows: {study.rounds:,} used, in order; {data.skipped:,} skipped for an empty cell.",
+        f"Model, the same for every learner: {study.model!r}",
+        f"Chosen with sight of the data: {'; '.join(study.notes)}.",
+        study.distance_note,
+    ]
+    curves = excess_curves(ladder, tolerance) + study.picture(
+        ladder.chosen or ladder.rungs[-1], ladder.reference
+    )
+    budget = ladder.chosen.budget if ladder.chosen else None
+    result = Result(
+        id=f"price.{study.model.name}",
+        source=study.model.name,
+        statement=f"Some budget comes within {tolerance:g} nats a round of {against}.",
+        verdict=Verdict.HOLDS if budget else Verdict.UNDECIDED,
+        cases=study.rounds,
+        detail="\n".join(lines),
+        figures={
+            "budget": budget,
+            "rule": by_rule,
+            "model": encode(study.model),
+            "skipped_rows": data.skipped,
+            "checkpoints": study.checkpoints,
+            "ladder": rungs,
+            "reference": reference | {"exact": not ladder.obstacle, "converged": ladder.converged},
+            "naive": naive | {"name": naive_name},
+            "table": _table(study, rows),
+            "curves": curves,
+        },
+    )
+    names = {"x": [column.name for column in data.inputs], "y": data.outcome.name}
+    settings = {"data": data.source, **names, "tolerance": tolerance, "seed": study.seed}
+    predictions = ladder.chosen.predictions if ladder.chosen else {}
+    return Price("price", [result], settings, budget=budget, ladder=rungs, predictions=predictions)

@@ -1,0 +1,245 @@
+"""How many Langevin steps and particles a Gibbs model needs.
+
+The model is made a likelihood, so that its loss is in nats: inputs are whitened and given an
+intercept, and a regression loss is taken on y over a fitted scale, with its normalising constant.
+"""
+
+import math
+import pickle
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, ndtr
+
+from prequent_reference import online
+from prequent_reference.exact.gibbs import grid
+from prequent_reference.exact.gibbs.potential import Potential, hessian, minimiser, phi
+from prequent_reference.exact.gibbs.regions import MOST_DIM
+from prequent_reference.models import Ball, Curvature, Floats, InputError, LinearGibbs, Schedule
+
+from ...cases.files.dataset import Dataset
+from . import naive
+from .ladder import Budget, Run, Study
+from .pictures import fit_curves
+from .spread import gaussian_distance
+
+MOST_ROWS = 30_000
+_LADDER = (1, 1), (2, 2), (4, 4), (8, 8), (16, 16), (64, 32), (256, 64), (1024, 128), (4096, 256)
+# In multiply-adds: a rung's limit, about twenty seconds; and what its repeats may use together.
+_MOST_WORK, _REPEAT_WORK, _MOST_REPEATS = 2e11, 2e10, 8
+_ROUND_OVERHEAD = 1e6
+_DELTAS = {"huber": 1.345, "smoothed_hinge": 0.5}
+
+
+def _schedule(steps: int, curvature: Curvature) -> Schedule:
+    """The default's step size and smoothing, with a fixed number of steps."""
+    return Schedule(
+        step_size=1 / (4 * curvature.lipschitz), smoothing=1 / curvature.lipschitz, steps=steps
+    )
+
+
+def _log_normaliser(model: LinearGibbs) -> float:
+    """Of exp(-eta phi) as a density in y, over eta."""
+    if model.classifies:
+        return 0.0
+    if model.delta is None:
+        return math.log(math.pi / model.eta) / (2 * model.eta)
+    knee = model.delta * math.sqrt(model.eta)
+    mass = math.sqrt(math.tau) * (2 * ndtr(knee) - 1) + 2 * math.exp(-knee * knee / 2) / knee
+    return math.log(mass / math.sqrt(model.eta)) / model.eta
+
+
+class GibbsStudy(Study):
+    model: LinearGibbs
+    distance_note = (
+        "W2 is between Gaussians fitted to the particles and the posterior, in whitened weights."
+    )
+
+    def __init__(self, data: Dataset, given: dict[str, Any], seed: int) -> None:
+        super().__init__(data, given, seed)
+        if self.rounds > MOST_ROWS:
+            raise InputError(
+                data.source, f"has {self.rounds:,} rows; gibbs is limited to {MOST_ROWS:,}"
+            )
+        raw, flags = data.xs, data.binary()
+        self.origin, self.sds = raw.mean(axis=0), raw.std(axis=0)
+        if not np.ptp(raw, axis=0).all():
+            raise InputError(
+                data.inputs[int(np.argmin(np.ptp(raw, axis=0)))].name, "is the same in every row"
+            )
+        values, vectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(raw.T)))
+        if values[0] < 1e-10:
+            raise InputError("x", "one column is a linear function of the others; leave it out")
+        self.whiten = vectors / np.sqrt(values) @ vectors.T
+        self.xs = self._features(raw)
+
+        loss = given.get("loss", "square" if flags is None else "logistic")
+        domain = Ball(radius=1.0, dim=raw.shape[1] + 1)
+        usual = LinearGibbs(loss=loss, domain=domain, penalty=1e-6, delta=_DELTAS.get(loss))
+        template = usual.replace(**given)
+        if template.dim != raw.shape[1] + 1:
+            raise InputError(
+                "domain", f"needs dimension {raw.shape[1] + 1}: an intercept and the inputs"
+            )
+        if template.classifies and flags is None:
+            raise InputError(
+                data.outcome.name, f"the {loss} loss needs 0/1, -1/1, yes/no or true/false"
+            )
+        self.centre = 0.0 if template.classifies else float(np.median(data.ys))
+        self.outcomes = (
+            2 * flags - 1 if flags is not None and template.classifies else data.ys - self.centre
+        )
+        self.model, self.scale = self._fit(template)
+        self.ys = self.outcomes / self.scale
+        self.offset = math.log(self.scale) / self.model.eta + _log_normaliser(self.model)
+        self.notes.append("inputs centred and whitened, with an intercept added")
+        if not template.classifies:
+            self.notes.append(
+                f"y centred at {self.centre:.6g}, and divided by a fitted scale of {self.scale:.4g}"
+            )
+        self.note_fitted(["prior_precision"], " (Laplace's approximation)")
+        self.notes += [] if "domain" in given else ["the domain set wide of the prior and the fit"]
+
+    def _features(self, raw: Floats) -> Floats:
+        return np.column_stack((np.ones(len(raw)), (raw - self.origin) / self.sds @ self.whiten))
+
+    def _fit(self, template: LinearGibbs) -> tuple[LinearGibbs, float]:
+        rows = Potential.of(template, self.xs, self.outcomes)
+        unit = 1.0 if template.classifies else float(self.outcomes.std())
+
+        def setting(logs: Floats) -> tuple[Potential, float]:
+            model = template.replace(
+                prior_precision=self.given.get("prior_precision", math.exp(logs[0]))
+            )
+            scale = 1.0 if model.classifies else unit * math.exp(logs[1])
+            return Potential(model, rows.xs, rows.ys / scale, rows.counts), scale
+
+        def loss(logs: Floats) -> float:
+            potential, scale = setting(logs)
+            mode, precision = minimiser(potential), max(potential.model.prior_precision, 1e-12)
+            volume = np.linalg.slogdet(hessian(potential, mode) / precision)[1] / 2
+            return float(potential.value(mode[None])[0] + volume + self.rounds * math.log(scale))
+
+        best = minimize(
+            loss,
+            [-0.5, -0.5],
+            method="Nelder-Mead",
+            bounds=[(-9, 3), (-7, 1)],
+            options={"xatol": 1e-3, "fatol": 1e-4},
+        )
+        potential, scale = setting(best.x)
+        precision = self.given.get(
+            "prior_precision", float(f"{potential.model.prior_precision:.3g}")
+        )
+        # Five prior sds past the typical draw, or well past the fit if the prior is flat.
+        reach = (math.sqrt(template.dim) + 5) / math.sqrt(precision) if precision else 0.0
+        radius = math.ceil(max(reach, 2 * float(np.linalg.norm(minimiser(potential))) + 2))
+        domain = self.given.get("domain", Ball(radius=radius, dim=template.dim))
+        return template.replace(prior_precision=precision, domain=domain), float(f"{scale:.4g}")
+
+    def _work(self, steps: int, particles: int) -> float:
+        first_seen = np.unique(np.column_stack((self.xs, self.ys)), axis=0, return_index=True)[1]
+        rows = (
+            self.rounds * self.model.dim
+            if self.model.loss == "square"
+            else (self.rounds - first_seen).sum()
+        )
+        per_step = rows * (2 * self.model.dim + 12) + 100 * self.rounds * self.model.dim
+        return float(steps * max(particles, 8) * per_step + _ROUND_OVERHEAD * self.rounds)
+
+    def budgets(self) -> list[Budget]:
+        affordable = [
+            pair for k, pair in enumerate(_LADDER) if k < 3 or self._work(*pair) <= _MOST_WORK
+        ]
+        return [{"steps": steps, "particles": particles} for steps, particles in affordable]
+
+    def run(self, budget: Budget) -> Run:
+        rule = partial(_schedule, budget["steps"])
+        online.Langevin(self.model, 1, schedule=rule).update(
+            self.xs[0], self.ys[0]
+        )  # Compile, untimed.
+        repeats = int(np.clip(_REPEAT_WORK // self._work(*budget.values()), 3, _MOST_REPEATS))
+        start, runs = time.process_time(), []
+        beliefs: list[list[Floats]] = [[] for _ in self.checkpoints]
+        for repeat in range(repeats):
+            seed = self.seed * _MOST_REPEATS + repeat
+            learner, parts = (
+                online.Langevin(self.model, budget["particles"], seed, rule, warm_start=True),
+                [],
+            )
+            for stage, held in zip(self.stages(), beliefs, strict=True):
+                parts.append(learner.update_many(self.xs[stage], self.ys[stage]))
+                held.append(learner.posterior().points)
+            runs.append(np.concatenate(parts) + self.offset)
+        seconds = (time.process_time() - start) / repeats / self.rounds
+        predictions = {"loss": runs[0]}
+        if (self.model.loss, self.model.eta) == ("logistic", 1) and "penalty" not in self.given:
+            predictions = {
+                "p": np.where(self.ys > 0, np.exp(-runs[0]), -np.expm1(-runs[0]))
+            } | predictions
+        noise = float(np.sum(runs, axis=1).std(ddof=1)) / math.sqrt(repeats)
+        moments = [[_moments(points, np.ones(len(points))) for points in held] for held in beliefs]
+        return Run(
+            np.mean(runs, axis=0),
+            seconds,
+            len(pickle.dumps(learner)),
+            budget,
+            moments,
+            predictions,
+            noise=noise,
+        )
+
+    def exact(self, tolerance: float) -> Run | str:
+        if self.model.dim > MOST_DIM:
+            return f"exact Bayes is out of reach past {MOST_DIM} dimensions, the intercept included"
+        start = time.process_time()
+        losses = grid.recursive_losses(self.model, self.xs, self.ys, agreement=tolerance / 10)
+        seconds = (time.process_time() - start) / self.rounds
+        if (error := np.mean([loss.radius for loss in losses])) > tolerance / 10:
+            return f"quadrature for exact Bayes is good only to {error:.1e} nats a round"
+        posteriors = (Potential.of(self.model, self.xs[:t], self.ys[:t]) for t in self.checkpoints)
+        beliefs = [[_moments(*grid.weighted_points(potential))] for potential in posteriors]
+        return Run(np.array([loss.mid for loss in losses]) + self.offset, seconds, beliefs=beliefs)
+
+    def distance(self, ours: Any, theirs: Any) -> float:
+        return math.sqrt(np.mean([gaussian_distance(*one, *theirs[0]) ** 2 for one in ours]))
+
+    def naive(self) -> tuple[str, Floats]:
+        if self.model.loss != "smoothed_hinge":
+            return (
+                naive.rate(1.0 * (self.ys > 0))
+                if self.model.classifies
+                else naive.level(self.data.ys)
+            )
+        losses = phi(self.model, self.ys, np.linspace(-1, 1, 81)[:, None])
+        return "the best constant score", losses[np.argmin(losses.sum(axis=1))]
+
+    def rule(self) -> tuple[str, float | None]:
+        return (
+            "track the posterior to within its own width, 1/sqrt(t); it names no number of steps",
+            None,
+        )
+
+    def picture(self, chosen: Run, reference: Run) -> list[dict[str, Any]]:
+        if self.model.dim != 2:
+            return []
+        (mean, cov), ticks = (
+            reference.beliefs[-1][0],
+            np.linspace(self.data.xs.min(), self.data.xs.max(), 100),
+        )
+        features = self._features(ticks[:, None])
+        scores = features @ mean + np.outer(
+            [0, -1.645, 1.645], np.sqrt(((features @ cov) * features).sum(axis=1))
+        )
+        lines = (
+            expit(scores) if self.model.loss == "logistic" else self.centre + self.scale * scores
+        )
+        return fit_curves(self.data, ticks, lines, "the reference's fit, and its 90% band")
+
+
+def _moments(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    mean = np.average(points, axis=0, weights=weights)
+    return mean, ((points - mean).T * weights) @ (points - mean) / weights.sum()

@@ -110,8 +110,9 @@ def read_dataset(
             axis=0,
         )
         skipped += int((~present).sum())
-        for kept, cells in zip([lines, *texts], [chunk_lines, *columns], strict=True):
-            kept += itertools.compress(cells, present)  # type: ignore[arg-type]
+        lines += itertools.compress(chunk_lines, present)
+        for kept, cells in zip(texts, columns, strict=True):
+            kept += itertools.compress(cells, present)
     if not lines:
         raise InputError(str(path), f"all {skipped} rows have an empty cell in a wanted column")
 

@@ -144,7 +144,8 @@ class GPStudy(Study):
         # exceeds noise / T.
         ratio = self.model.amplitude / self.model.noise_sd**2
         reached = 1 + 2 * value * ratio ** (dim / (dim + 2 * smoothness))
-        text = f"J of order T^(d/(d+2s)) = {value:,.0f}, or {reached:,.0f} at this signal-to-noise ratio"
+        text = f"J of order T^(d/(d+2s)) = {value:,.0f}, "
+        text += f"or {reached:,.0f} at this signal-to-noise ratio"
         return text + (
             "" if smoothness > dim else "; it assumes s > d, which this fit does not meet"
         ), value

@@ -1,0 +1,157 @@
+"""Nothing here is timed. The rule gets recorded timings, and the gate a clock that counts work."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import prequent as pq
+from prequent.measure.cost import anyone, exact_gp, timing
+from prequent.measure.cost.verdicts import Growth, Pair
+
+RECORDED = json.loads((Path(__file__).parent / "recorded_timings.json").read_text())
+
+
+def judged(name, change=lambda pairs: pairs):
+    pairs = change([Pair(*pair) for pair in RECORDED[name]["pairs"]])
+    return Growth(name, "", "Time", "t", RECORDED[name]["order"]).of_times(pairs).verdict
+
+
+def spiked(factors):
+    return lambda pairs: [
+        pair._replace(large_seconds=factor * pair.large_seconds)
+        for pair, factor in zip(pairs, itertools.cycle(factors))
+    ]
+
+
+def test_recorded_timings():
+    verdicts = [judged(name) for name in ("flat", "quadratic", "rescan", "cubic")]
+    assert verdicts == ["holds", "holds", "violated", "violated"]
+
+
+def test_noise_that_hides_the_answer_is_undecided():
+    assert judged("flat", spiked([1, 5, 0.2])) == "undecided"
+    assert judged("rescan", spiked([1, 0.5])) == "undecided"
+    assert judged("flat", lambda pairs: pairs[:5]) == "undecided"
+    assert judged("flat", spiked([0])) == "undecided"
+
+
+def test_more_pairs_outvote_a_few_spikes():
+    assert judged("flat", lambda pairs: spiked([9] + [1] * 10)(pairs * 3)) == "holds"
+
+
+@pytest.mark.parametrize(
+    ("order", "held", "verdict"),
+    [
+        (0, [400, 402, 404], "holds"),
+        (0, [900, 5000, 5000], "holds"),
+        (0, [760, 1860, 6300], "violated"),
+        (0, [400, 400, 6300], "undecided"),
+        (1, [1000, 4000, 30_000], "holds"),
+        (1, [1000, 16_000, 256_000], "violated"),
+    ],
+)
+def test_sizes(order, held, verdict):
+    growth = Growth("a", "", "State", "t", order)
+    assert growth.of_bytes([100, 400, 1600], held, 512, "pickled").verdict == verdict
+
+
+class Work:
+    """A learner that charges the clock what it says a round costs."""
+
+    now = 0.0
+
+    def __init__(self, model):
+        self.dim, self.rounds, self.kept = model.dim, 0, []
+
+    def predict(self, x):
+        return None
+
+    def update(self, x, y):
+        self.rounds += 1
+        Work.now += 1e-6 * self.price()
+
+    def price(self):
+        return 100 + self.dim**2 / 100
+
+
+def costing(price):
+    return type("Priced", (Work,), {"price": price})
+
+
+@pytest.fixture
+def counted(monkeypatch):
+    monkeypatch.setattr(timing, "clock", lambda: Work.now)
+    monkeypatch.setattr(anyone, "_MOST_ROUNDS", 2**13)
+
+
+GLOBAL = []
+RESCAN = costing(lambda self: 100 + self.rounds / 300)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "violated"),
+    [
+        (Work, {"dim_order": 2}, []),
+        (RESCAN, {}, ["time_in_t"]),
+        (costing(lambda self: 100 + (self.rounds % 50 == 0) * self.rounds), {}, ["time_in_t"]),
+        (costing(lambda self: 100 + self.rounds), {"time_order": 1}, []),
+        (costing(lambda self: 100 + self.rounds**2 / 100), {"time_order": 1}, ["time_in_t"]),
+        (costing(lambda self: 100 + self.dim**3 / 1e4), {"dim_order": 2}, ["time_in_dim"]),
+        (
+            costing(lambda self: (self.rounds % 50 or self.kept.append(0.5), 100)[1]),
+            {},
+            ["state_in_t"],
+        ),
+        (costing(lambda self: (self.kept.append(0.5), 100)[1]), {"state_order": 1}, []),
+        (costing(lambda self: (GLOBAL.append(self.rounds / 3), 100)[1]), {}, ["state_in_t"]),
+    ],
+)
+def test_anyones_learner(counted, make, options, violated):
+    report = pq.cost(make, "ridge", **options)
+    assert [result.id for result in report.failures] == violated
+    assert report.exit_code == bool(violated)
+
+
+def test_a_learner_that_raises_is_bad_input(counted):
+    report = pq.cost(lambda model: None, "ridge")
+    assert report.exit_code == 2
+    assert "try prequent check" in report.results[0].detail
+
+
+def test_the_papers_memory_claims(cli):
+    assert cli("cost", "-k", "memory", "--json", "a.json", "--html", "a.html").returncode == 0
+    for result in json.loads(Path("a.json").read_text())["results"]:
+        assert result["measured"] == pytest.approx(result["predicted"], abs=0.15)
+
+
+def test_a_leak_in_a_built_in_learner_is_a_breach(monkeypatch):
+    learn = pq.SparseGP.update_many
+    monkeypatch.setattr(
+        pq.SparseGP, "update_many", lambda self, xs, ys: setattr(self, "kept", learn(self, xs, ys))
+    )
+    assert pq.cost(pattern="sparse.memory_in_t").exit_code == 1
+
+
+def test_the_papers_time_claims_all_run(monkeypatch):
+    # One pair of ticks decides nothing, but takes each measurement through all its steps.
+    monkeypatch.setattr(timing, "clock", itertools.count().__next__)
+    monkeypatch.setattr(timing, "PAIRS", 1)
+    report = pq.cost(pattern="time")
+    assert [(result.verdict, result.trouble) for result in report.results] == [("undecided", 0)] * 8
+
+
+def test_the_baseline_is_the_exact_gp():
+    xs, ys = np.random.default_rng(0).random((2, 9))
+    learner = exact_gp.ExactGP(xs[:4], ys[:4], spare=5)
+    losses = [learner.update(x, y) for x, y in zip(xs[4:], ys[4:], strict=True)]
+    assert losses == pytest.approx(
+        [float(loss) for loss in pq.exact.losses(exact_gp.MODEL, xs, ys)[4:]], rel=1e-11
+    )
+
+
+@pytest.mark.parametrize("flags", ["--model ridge", "--time-order 1", "a.py:B"])
+def test_bad_requests(cli, flags):
+    assert cli("cost", *flags.split()).returncode == 2

@@ -233,6 +233,16 @@ def test_two_valued_outcomes(words):
     assert read_dataset(Path("d.csv"), "x", "y", labels=True).binary().tolist() == [0, 1]
 
 
+@pytest.mark.parametrize(("last", "labels"), [("Grand Total,2", True), ("10,2", False)])
+def test_a_row_of_totals_is_not_a_round(last, labels):
+    rows = "x,y\n1,0\n2,1\n3,1\n4,0\n"
+    Path("d.csv").write_text(rows + last)
+    with pytest.raises(pq.InputError, match="line 6: is the total"):
+        read_dataset(Path("d.csv"), "x", "y", labels)
+    Path("d.csv").write_text(rows + "5,2")
+    assert read_dataset(Path("d.csv"), "x", "y", labels).ys[-1] == 2
+
+
 def test_labels_stay_text(cli):
     rows = [("=1+1", 0), ("<b>$x$", 1), ("NA", 1)] * 5
     Path("d.csv").write_text("@who,<i>$won\n" + "".join(f"{a},{b}\n" for a, b in rows))

@@ -186,7 +186,7 @@ def find(name: str, origin: dict[str, Any]) -> Claim:
     try:
         target, statement = Target(**origin["target"]), _STATEMENTS[name]
     except (KeyError, TypeError) as error:
-        raise InputError("case", f"is not one of a trace: {error}") from None
+        raise InputError("case", f"names an unknown check or target: {error}") from None
 
     def sides(model: Model, xs: Any, ys: Any, said: Any, slack: Any, doubt: Any) -> Comparison:
         tracks = ({k: np.array(v) for k, v in part.items()} for part in (said, slack, doubt))

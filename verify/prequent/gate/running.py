@@ -239,7 +239,7 @@ def find(name: str, origin: dict[str, Any], learner: str | None = None) -> Claim
     try:
         target, kind, check = Target(**origin["target"]), model_kind(origin["model"]), CHECKS[name]
     except (KeyError, TypeError) as error:
-        raise InputError("case", f"is not one of a known check: {error}") from None
+        raise InputError("case", f"names an unknown check, model or target: {error}") from None
     return check.claim(
         Subject(make=Maker.of(address), kind=kind, target=target, explain=True, deep=True)
     )

@@ -83,6 +83,14 @@ def _from_words(cells: Sequence[str]) -> Floats | None:
     return None
 
 
+def _ends_in_its_total(column: Column) -> bool:
+    last = column.values[-1]
+    if column.kind == "label":
+        return bool({"total", "totals", "sum"} & set(last.lower().rstrip(":").split()))
+    # A spreadsheet adds the numbers before it rounds them.
+    return bool(last != 0 and abs(np.sum(column.values[:-1]) / last - 1) < 1e-3)
+
+
 def read_dataset(
     path: Path, x: str, y: str, labels: bool, decimal: str | None = None, dates: str | None = None
 ) -> Dataset:
@@ -136,6 +144,8 @@ def read_dataset(
         return Column(name, kind, values)
 
     *inputs, outcome = map(column, (table.labels[i] for i in places), kinds, texts)
+    if len(lines) > 3 and all(map(_ends_in_its_total, (*inputs, outcome))):
+        raise table.error(lines[-1], "is the total of the rows above, not a round; remove it")
     return Dataset(inputs, outcome, skipped, str(path))
 
 

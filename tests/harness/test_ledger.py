@@ -29,9 +29,10 @@ def test_claim(name):
         assert 0.8 < result.ratio <= 1
 
 
-def test_the_search_alone_refutes_the_false_variant(no_shrinking):
+@pytest.mark.parametrize("seed", range(5))
+def test_the_search_alone_refutes_the_false_variant(no_shrinking, seed):
     claim = replace(CLAIMS["variant.second_moment"], examples=())
-    assert search.search(claim, {}).verdict == "refuted"
+    assert search.search(claim, {}, seed).verdict == "refuted"
 
 
 def test_every_statement_of_the_paper_is_covered():

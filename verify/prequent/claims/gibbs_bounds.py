@@ -9,7 +9,7 @@ from prequent_reference import exact
 from prequent_reference.exact import Enclosure
 from prequent_reference.exact.gibbs import expected, grid
 from prequent_reference.exact.gibbs.potential import Potential, corners, phi_slope, phi_smoothness
-from prequent_reference.models import Ball, LinearGibbs
+from prequent_reference.models import Ball, Box, LinearGibbs
 
 from ..cases import gibbs
 from ..cases.numbers import exactly, scales, steps
@@ -25,6 +25,13 @@ def anchored_posteriors(draw: st.DrawFn, dims: tuple[int, ...]) -> Case:
     model = case["model"]
     low, high = corners(model.domain)
     shares = np.array(draw(exactly(model.dim, st.one_of(st.just(0.0), steps(-0.98, 0.98, 50)))))
+    if draw(st.booleans()):
+        # The boundary matters most when one wall is about an sd from the mode and the anchor is
+        # beside it. Drawn apart, they seldom meet, and the climb stops at the unbounded case.
+        sd = (model.prior_precision + model.eta * model.penalty * len(case["ys"])) ** -0.5
+        low, high = (np.full(model.dim, sd * k) for k in (-draw(steps(0.25, 2, 4)), 6))
+        case["model"] = model.replace(domain=Box(lower=low, upper=high))
+        shares = np.full(model.dim, draw(st.sampled_from([-0.98, -0.75])))
     anchor = shares * np.where(shares < 0, -low, high) / (1.5 if model.dim > 1 else 1)
     return case | {"xs": (size * np.array(case["xs"])).tolist(), "anchor": anchor.tolist()}
 

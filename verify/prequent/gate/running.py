@@ -209,11 +209,10 @@ def parametrize_with_checks(
 
     def perform(name: str) -> Result:
         __tracebackhide__ = True
-        (result,) = _run(
-            subject, None, [name], seed, save_to=None if name in expected else save_to
-        ).results
-        if result.detail.startswith("interrupted"):
+        report = _run(subject, None, [name], seed, save_to=None if name in expected else save_to)
+        if not report.complete:
             raise KeyboardInterrupt
+        (result,) = report.results
         if result.verdict == Verdict.VIOLATED:
             raise AssertionError(str(result))
         if result.verdict == Verdict.SKIPPED and name not in expected:

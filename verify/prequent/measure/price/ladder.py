@@ -37,6 +37,9 @@ class Run:
     def label(self) -> str:
         return ", ".join(f"{name} = {value:,}" for name, value in self.budget.items())
 
+    def excess_over(self, other: "Run") -> float:
+        return float((self.losses - other.losses).sum())
+
 
 class Study(ABC):
     """A model fitted to a data set, and its learners."""
@@ -104,7 +107,7 @@ class Ladder:
     chosen: Run | None
 
     def excess(self, run: Run) -> float:
-        return float((run.losses - self.reference.losses).sum())
+        return run.excess_over(self.reference)
 
 
 def climb(study: Study, tolerance: float, tell: Callable[[int, int, str], None]) -> Ladder:
@@ -117,7 +120,7 @@ def climb(study: Study, tolerance: float, tell: Callable[[int, int, str], None])
     def settled() -> bool:
         """The last two rungs before the reference, exact or not, are all but equal to it."""
         *others, last = [*rungs, exact][-3:] if isinstance(exact, Run) else rungs[-3:]
-        gaps = [abs(float((run.losses - last.losses).sum())) + run.noise for run in others]
+        gaps = [abs(run.excess_over(last)) + run.noise for run in others]
         return len(gaps) == 2 and max(gaps) <= tolerances.SETTLED * allowed
 
     for budget in budgets:
@@ -132,8 +135,7 @@ def climb(study: Study, tolerance: float, tell: Callable[[int, int, str], None])
         *candidates, reference = rungs
         obstacle = exact
     within = [
-        float((run.losses - reference.losses).sum()) + 2 * np.hypot(run.noise, reference.noise)
-        <= allowed
+        run.excess_over(reference) + 2 * np.hypot(run.noise, reference.noise) <= allowed
         for run in candidates
     ]
     first = len(within) - [*reversed(within), False].index(False)

@@ -164,6 +164,18 @@ def test_the_factored_form_survives_where_the_printed_recursion_does_not():
     assert abs(got.var / law.var.mid - 1) < tolerances.stable_error(300 * 4 / 1e-16)
 
 
+@pytest.mark.parametrize("rank", [*range(1, 18), 64, 131])
+def test_blocks_of_rounds_keep_the_bits_at_every_panel_shape(rank):
+    """Rounds at one site are gentle. Each stray one is steep, at another place in its block."""
+    xs, ys = np.full(ROUNDS, 0.3), REALS * 1e-3
+    xs[::7] = PLANE[::7, 0]
+    single, batch = gp(rank, noise_sd=1e-3), gp(rank, noise_sd=1e-3)
+    assert batch.update_many(xs, ys).tolist() == list(map(single.update, xs, ys))
+    assert single.posterior() == batch.posterior()
+    (law,), got = pq.exact.gp_predict(batch.model, xs, ys, [0.8], rank), batch.predict(0.8)
+    assert abs(got.var / law.var.mid - 1) < tolerances.stable_error(ROUNDS * 4 / 1e-6)
+
+
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_high_frequencies_keep_their_digits(dim):
     model, rank = pq.SpectralGP(smoothness=4, noise_sd=1, dim=dim), 4001

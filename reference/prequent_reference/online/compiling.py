@@ -38,8 +38,9 @@ def helper(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile a function into its callers, at no cost for the call."""
-    return cast(_Function, numba.njit(error_model="numpy", forceinline=True)(function))
+    """Compile a function into its callers, at no cost for the call. It cannot allocate."""
+    # With its runtime on, numba would count references to the arguments inside hot loops.
+    return cast(_Function, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
 
 
 def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:

@@ -51,21 +51,30 @@ def _whole(value: Lanes) -> Lanes:
 
 @inlined
 def evaluate(table: Floats, xs: Floats, t: int, out: Floats, start: int) -> None:
-    """Write the constant and every pair of the table, at xs[t], to `out` from `start` on."""
+    """Write the constant and every pair of the table, at xs[t], to `out` from `start` on.
+
+    There are three passes, as the processor can overlap short chains and cannot one long one.
+    """
     dim, pairs = table.shape
-    out[start] = 1.0
-    for k in range(0, pairs, WIDTH):
+    store(out, start, spread(1.0))
+    places = range(start + 1, start + 1 + 2 * pairs, 2 * WIDTH)
+    for k, at in enumerate(places):
         turns = spread(0.0)
         for axis in range(dim):
             # Whole turns go before the product is rounded, so high frequencies lose nothing.
-            waves = load(table, axis * pairs + k)
+            waves = load(table, axis * pairs + k * WIDTH)
             turns = turns + fused(waves, xs[t, axis], 0.0 - _whole(waves * xs[t, axis]))
-        turns = turns - _whole(turns)
-        square, sine, cosine = turns * turns, spread(0.0), spread(0.0)
-        for term in range(len(_SINE)):
+        store(out, at, turns - _whole(turns))
+    for at in places:
+        turns = load(out, at)
+        square, sine, cosine = turns * turns, spread(_SINE[0]), spread(_COSINE[0])
+        for term in range(1, len(_SINE)):
             sine, cosine = fused(sine, square, _SINE[term]), fused(cosine, square, _COSINE[term])
-        sine = sine * turns
+        store(out, at, cosine)
+        store(out, at + WIDTH, sine * turns)
+    for at in places:
         # Those were for half the angle.
+        cosine, sine = load(out, at), load(out, at + WIDTH)
         cosine, sine = (cosine - sine) * (cosine + sine) * 2.0**0.5, sine * cosine * 8.0**0.5
-        store(out, start + 1 + 2 * k, woven_low(cosine, sine))
-        store(out, start + 1 + 2 * k + WIDTH, woven_high(cosine, sine))
+        store(out, at, woven_low(cosine, sine))
+        store(out, at + WIDTH, woven_high(cosine, sine))

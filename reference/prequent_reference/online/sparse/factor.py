@@ -6,40 +6,60 @@ Gentleman's Givens rotations, which need no square roots. Each d_j only ever has
 it. The sweep leaves the residual y - psi'm in the row's last entry, and the row's weight becomes
 1 / (noise + psi'V psi), so the prediction (51) comes with it.
 
-The state is one array: d, then the rows of [U | z], each from the group of lanes that holds its
-first entry right of the diagonal. A batch takes four rounds through the state in one pass. Every
-number meets the same operations in the same order, so it gives the bits of single rounds.
+The state is one array: d, then [U | z] in panels of WIDTH columns, each from the top row to the
+foot of its square on the diagonal. Empty rows and columns come first, to make the panels whole.
+A sweep takes one panel at a time: the rotations known so far are replayed on it, and its square
+then gives the next ones. A batch takes a block of rounds through each panel while that is in the
+cache. Every number meets the same operations in the same order, so it gives the bits of single
+rounds.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models import Floats
-from ..compiling import fma, helper, inlined, kernel
-from ..lanes import WIDTH, fused, load, padded, store
-from .basis import evaluate
+from ..compiling import fma, inlined, kernel
+from ..lanes import WIDTH, Lanes, fused, load, padded, store
 
 # Below this squared cosine the short update r + s x' cancels, and c r + s x is used instead.
 _STEEP = 0.25
-_BLOCK = 4
 
 
-def _stored(rank: int) -> NDArray[np.bool_]:
-    """Which entries of the padded [U | z] the state holds."""
-    firsts = (np.arange(rank) + 1) // WIDTH * WIDTH
-    return np.asarray(np.arange(padded(rank + 1)) >= firsts[:, None])
+class Block(NamedTuple):
+    """Rounds on their way through the factor, one row each."""
+
+    rows: Floats
+    weights: Floats
+    # For each j in turn, the negated pivot and the multiplier.
+    rotations: Floats
+    cosines: Floats
+    # Whether any of the round's rotations so far was steep.
+    steep: NDArray[np.bool_]
 
 
+@inlined
+def _panel(width: int, column: int) -> int:
+    """Where the panel that begins at this column is in the state."""
+    return width + column * (column + WIDTH) // 2
+
+
+@inlined
+def blank(rank: int) -> int:
+    """How many empty rows and columns come first."""
+    return -(rank + 1) % WIDTH
+
+
+@kernel
 def initial_state(eigenvalues: Floats) -> Floats:
-    rank, width = len(eigenvalues), padded(len(eigenvalues) + 1)
-    firsts = (np.arange(rank) + 1) // WIDTH * WIDTH
-    ends = width + np.cumsum(width - firsts)
-    state = np.zeros(ends[-1])
-    state[:rank] = 1 / np.maximum(eigenvalues, 1e-300)
-    state[(ends - width + np.arange(rank))[firsts <= np.arange(rank)]] = 1
-    return aligned_copy(state)
+    first = blank(len(eigenvalues))
+    width = first + len(eigenvalues) + 1
+    state = np.zeros(_panel(width, width))
+    for j in range(first, width - 1):
+        state[j] = 1 / max(eigenvalues[j - first], 1e-300)
+        state[_panel(width, j - j % WIDTH) + j * WIDTH + j % WIDTH] = 1.0
+    return state
 
 
 @kernel
@@ -50,151 +70,112 @@ def aligned_copy(values: Floats) -> Floats:
 
 def unpack(state: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
     """d, U and z. Only the part of U above its diagonal means anything."""
-    rows = np.zeros((rank, padded(rank + 1)))
-    rows[_stored(rank)] = state[padded(rank + 1) :]
-    return state[:rank], rows[:, :rank], rows[:, rank]
+    width = padded(rank + 1)
+    square, kept = np.zeros((width, width)), slice(width - rank - 1, width - 1)
+    feet = np.arange(WIDTH, width + 1, WIDTH)
+    panels = np.split(state[width:].reshape(-1, WIDTH), np.cumsum(feet[:-1]))
+    for foot, panel in zip(feet, panels, strict=True):
+        square[:foot, foot - WIDTH : foot] = panel
+    return state[kept], square[kept, kept], square[kept, -1]
 
 
 @inlined
-def _sizes(waves: Floats, rank: int) -> tuple[int, int]:
-    """The padded length of a row, and the room that writing its features takes."""
-    return (rank // WIDTH + 1) * WIDTH, 2 * waves.shape[1] + WIDTH
-
-
-@inlined
-def _load(
-    waves: Floats,
-    constants: Floats,
-    rank: int,
-    xs: Floats,
-    t: int,
-    y: float,
-    rows: Floats,
-    row: int,
-) -> float:
-    """Write [psi(x), y] from `row` on, and return the prior variance that the rank leaves out."""
-    evaluate(waves, xs, t, rows, row)
-    # An even rank splits the last pair, whose sine then belongs to the tail.
-    tail: float = constants[1] + (constants[2] * rows[row + rank] ** 2 if rank % 2 == 0 else 0.0)
-    rows[row + rank] = y
-    for k in range(rank + 1, _sizes(waves, rank)[0]):
-        rows[row + k] = 0.0
-    return tail
-
-
-@inlined
-def _rotation(precision: float, pivot: float, weight: float) -> tuple[float, float, float]:
-    """The new d_j, the squared cosine, and the multiplier of the row."""
-    weighted = weight * pivot
-    grown = fma(weighted, pivot, precision)
-    inverse = 1.0 / grown
-    return grown, precision * inverse, weighted * inverse
-
-
-@inlined
-def _apply(
-    state: Floats, at: int, rows: Floats, row: int, j: int, width: int, cosine: float, sine: float
-) -> None:
-    """Rotate one row into row j of the factor, whose column 0 would be at `at`."""
-    first, minus = (j + 1) // WIDTH * WIDTH, -rows[row + j]
+def _rotated(
+    new: Lanes, held: Lanes, minus: float, sine: float, cosine: float
+) -> tuple[Lanes, Lanes]:
+    reduced = fused(minus, held, new)
     if cosine > _STEEP:
-        for k in range(first, width, WIDTH):
-            old = load(state, at + k)
-            reduced = fused(minus, old, load(rows, row + k))
-            store(rows, row + k, reduced)
-            store(state, at + k, fused(sine, reduced, old))
-        return
-    for k in range(first, width, WIDTH):
-        old, entry = load(state, at + k), load(rows, row + k)
-        store(rows, row + k, fused(minus, old, entry))
-        store(state, at + k, fused(sine, entry, cosine * old))
-    if first <= j:
-        state[at + j] = 1.0
+        return reduced, fused(sine, reduced, held)
+    return reduced, fused(sine, new, cosine * held)
 
 
-@helper
-def _sweep(state: Floats, rank: int, width: int, rows: Floats, weight: float, learn: bool) -> float:
-    at = 0
-    for j in range(rank):
-        first = (j + 1) // WIDTH * WIDTH
-        at += width - first
-        grown, cosine, sine = _rotation(state[j], rows[j], weight)
-        weight *= cosine
-        if learn:
-            state[j] = grown
-            _apply(state, at, rows, 0, j, width, cosine, sine)
-        else:
-            minus = -rows[j]
-            for k in range(first, width, WIDTH):
-                store(rows, k, fused(minus, load(state, at + k), load(rows, k)))
-    return weight
+@inlined
+def _replayed(
+    new: Lanes, held: Lanes, block: Block, t: int, j: int, steep: bool
+) -> tuple[Lanes, Lanes]:
+    # Unsigned indices spare numba's test for negative ones.
+    row, at = np.uint64(t), np.uint64(2 * j)
+    cosine = block.cosines[row, np.uint64(j)] if steep else 1.0
+    minus, sine = block.rotations[row, at], block.rotations[row, at + np.uint64(1)]
+    return _rotated(new, held, minus, sine, cosine)
 
 
-@helper
-def _sweep_four(
-    state: Floats, rank: int, width: int, rows: Floats, step: int, weight: float
-) -> tuple[float, float, float, float]:
-    """The rows begin `step` apart."""
-    at, wa, wb, wc, wd = 0, weight, weight, weight, weight
-    for j in range(rank):
-        first = (j + 1) // WIDTH * WIDTH
-        at += width - first
-        pa, pb, pc, pd = rows[j], rows[step + j], rows[2 * step + j], rows[3 * step + j]
-        grown, ca, sa = _rotation(state[j], pa, wa)
-        grown, cb, sb = _rotation(grown, pb, wb)
-        grown, cc, sc = _rotation(grown, pc, wc)
-        state[j], cd, sd = _rotation(grown, pd, wd)
-        wa, wb, wc, wd = wa * ca, wb * cb, wc * cc, wd * cd
-        if min(ca, cb, cc, cd) <= _STEEP:
-            for b, (cosine, sine) in enumerate(((ca, sa), (cb, sb), (cc, sc), (cd, sd))):
-                _apply(state, at, rows, b * step, j, width, cosine, sine)
-            continue
-        for k in range(first, width, WIDTH):
-            entry = load(state, at + k)
-            a = fused(-pa, entry, load(rows, k))
-            entry = fused(sa, a, entry)
-            b = fused(-pb, entry, load(rows, step + k))
-            entry = fused(sb, b, entry)
-            c = fused(-pc, entry, load(rows, 2 * step + k))
-            entry = fused(sc, c, entry)
-            d = fused(-pd, entry, load(rows, 3 * step + k))
-            store(state, at + k, fused(sd, d, entry))
-            store(rows, k, a)
-            store(rows, step + k, b)
-            store(rows, 2 * step + k, c)
-            store(rows, 3 * step + k, d)
-    return wa, wb, wc, wd
-
-
-@kernel
-def one_round(
-    state: Floats, waves: Floats, constants: Floats, rank: int, y: float, learn: bool, *x: float
-) -> tuple[float, float]:
-    """The residual and the predictive variance. `constants` is (noise, tail, last eigenvalue)."""
-    width, room = _sizes(waves, rank)
-    row = np.empty(room)
-    tail = _load(waves, constants, rank, np.array([x]), 0, y, row, 0)
-    weight = _sweep(state, rank, width, row, 1.0 / constants[0], learn)
-    return row[rank], 1.0 / weight + tail
-
-
-@kernel
-def many_rounds(
-    state: Floats, waves: Floats, constants: Floats, rank: int, xs: Floats, ys: Floats, out: Floats
+@inlined
+def _replay(
+    state: Floats, panel: int, first: int, column: int, block: Block, t: int, learn: bool
 ) -> None:
-    """Learn every row. `out` gets the residuals, the predictive variances and the losses."""
-    width, room = _sizes(waves, rank)
-    rows, t, weight = np.empty(_BLOCK * room), 0, 1.0 / constants[0]
-    while t < len(ys):
-        count = _BLOCK if t + _BLOCK <= len(ys) else 1
-        for b in range(count):
-            out[1, t + b] = _load(waves, constants, rank, xs, t + b, ys[t + b], rows, b * room)
-        if count == 1:
-            weights = _sweep(state, rank, width, rows, weight, True), 0.0, 0.0, 0.0
-        else:
-            weights = _sweep_four(state, rank, width, rows, room, weight)
-        for b in range(count):
-            residual, variance = rows[b * room + rank], 1.0 / weights[b] + out[1, t]
-            out[0, t], out[1, t] = residual, variance
-            out[2, t] = 0.5 * (math.log(math.tau * variance) + residual * residual / variance)
-            t += 1
+    """Take round t through the panel, down to its square."""
+    at, steep = t * block.rows.shape[1] + column, block.steep[t]
+    new = load(block.rows, at)
+    for j in range(first, column):
+        new, held = _replayed(new, load(state, panel + j * WIDTH), block, t, j, steep)
+        if learn:
+            store(state, panel + j * WIDTH, held)
+    store(block.rows, at, new)
+
+
+@inlined
+def _replay_four(state: Floats, panel: int, first: int, column: int, block: Block, t: int) -> None:
+    """The same for four rounds from t on, none steep, which stay in registers.
+
+    The first two run a row ahead of the others, so that the processor has two chains to work on.
+    """
+    rows, step = block.rows, block.rows.shape[1]
+    at = t * step + column
+    a, b = load(rows, at), load(rows, at + step)
+    c, d = load(rows, at + 2 * step), load(rows, at + 3 * step)
+    a, held = _replayed(a, load(state, panel + first * WIDTH), block, t, first, False)
+    b, held = _replayed(b, held, block, t + 1, first, False)
+    for j in range(first, column - 1):
+        a, ahead = _replayed(a, load(state, panel + (j + 1) * WIDTH), block, t, j + 1, False)
+        c, held = _replayed(c, held, block, t + 2, j, False)
+        b, ahead = _replayed(b, ahead, block, t + 1, j + 1, False)
+        d, held = _replayed(d, held, block, t + 3, j, False)
+        store(state, panel + j * WIDTH, held)
+        held = ahead
+    c, held = _replayed(c, held, block, t + 2, column - 1, False)
+    d, held = _replayed(d, held, block, t + 3, column - 1, False)
+    store(state, panel + (column - 1) * WIDTH, held)
+    for k, new in enumerate((a, b, c, d)):
+        store(rows, at + k * step, new)
+
+
+@inlined
+def _eliminate(state: Floats, panel: int, row: int, block: Block, count: int, learn: bool) -> None:
+    """Find each round's rotation with this row of the square, and apply it there."""
+    (rows, weights, rotations, cosines, steep), j = block, np.uint64(row)
+    precision, held = state[j], load(state, panel + row * WIDTH)
+    for t in range(count):
+        pivot, at = rows[t, j], t * rows.shape[1] + row - row % WIDTH
+        weighted = weights[t] * pivot
+        grown = fma(weighted, pivot, precision)
+        inverse = 1.0 / grown
+        sine, cosine, precision = weighted * inverse, precision * inverse, grown
+        weights[t] *= cosine
+        rotations[t, j + j], rotations[t, j + j + np.uint64(1)] = -pivot, sine
+        cosines[t, j] = cosine
+        if not cosine > _STEEP:
+            steep[t] = True
+        new, held = _rotated(load(rows, at), held, -pivot, sine, cosine)
+        store(rows, at, new)
+    if learn:
+        state[j] = precision
+        store(state, panel + row * WIDTH, held)
+
+
+@inlined
+def sweep(state: Floats, rank: int, block: Block, count: int, learn: bool) -> None:
+    """Eliminate the block's first `count` rows. Only a single row can leave the state unchanged."""
+    first, steep = blank(rank), block.steep
+    width = first + rank + 1
+    for column in range(0, width, WIDTH):
+        panel, t = _panel(width, column), 0
+        while column and t < count:
+            if t + 4 <= count and not (steep[t] | steep[t + 1] | steep[t + 2] | steep[t + 3]):
+                _replay_four(state, panel, first, column, block, t)
+                t += 4
+            else:
+                _replay(state, panel, first, column, block, t, learn)
+                t += 1
+        for row in range(max(first, column), min(column + WIDTH, width - 1)):
+            _eliminate(state, panel, row, block, count, learn)

@@ -8,7 +8,7 @@ import numpy as np
 from ...models import Floats, MultivariateNormal, Normal, SpectralGP
 from ...models.spectral import MOST_RANK
 from ...models.validation import LARGEST, instance, real_rows, whole
-from . import basis, factor
+from . import basis, factor, rounds
 
 
 class SparseGP:
@@ -21,7 +21,7 @@ class SparseGP:
         eigenvalues, tail = basis.spectrum(model, self.rank)
         self._waves = basis.wave_table(model.dim, self.rank // 2)
         self._constants = np.array([model.noise_sd**2, tail, eigenvalues[-1]])
-        self._state = factor.initial_state(eigenvalues[: self.rank])
+        self._panels = factor.initial_state(eigenvalues[: self.rank])
 
     def predict(self, x: Any) -> Normal:
         """The law (51) of the next outcome: noise and prior tail included."""
@@ -51,18 +51,18 @@ class SparseGP:
         weights = (
             np.eye(self.rank) if weights is None else real_rows("weights", weights, (self.rank,))
         )
-        precisions, upper, target = factor.unpack(self._state, self.rank)
+        precisions, upper, target = factor.unpack(self._panels, self.rank)
         solved = solve_triangular(
             upper, weights.T, trans="T", unit_diagonal=True, check_finite=False
         ).T
         return MultivariateNormal(mean=solved @ target, factor=solved / np.sqrt(precisions))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _state=factor.aligned_copy(state["_state"]))
+        vars(self).update(state, _panels=factor.aligned_copy(state["_panels"]))
 
     def _learn(self, xs: Floats, ys: Floats) -> Floats:
         out = np.empty((3, len(ys)))
-        factor.many_rounds(self._state, self._waves, self._constants, self.rank, xs, ys, out)
+        rounds.many_rounds(self._panels, self._waves, self._constants, self.rank, xs, ys, out)
         return out
 
     def _round(self, x: Any, y: Any, learn: bool) -> tuple[float, float]:
@@ -70,8 +70,8 @@ class SparseGP:
         point = [x] if isinstance(x, float) else x.tolist() if type(x) is np.ndarray else x
         if not (isinstance(y, float) and -LARGEST <= y <= LARGEST and self._is_plain(point)):
             (point,), (y,) = self.model.row(x, y)
-        return factor.one_round(
-            self._state, self._waves, self._constants, self.rank, y, learn, *point
+        return rounds.one_round(
+            self._panels, self._waves, self._constants, self.rank, y, learn, *point
         )
 
     def _is_plain(self, point: Any) -> bool:

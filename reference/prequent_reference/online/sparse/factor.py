@@ -118,24 +118,29 @@ def _replay(
 def _replay_four(state: Floats, panel: int, first: int, column: int, block: Block, t: int) -> None:
     """The same for four rounds from t on, none steep, which stay in registers.
 
-    The first two run a row ahead of the others, so that the processor has two chains to work on.
+    They run on three rows at once, so that the processor has three chains to work on.
     """
     rows, step = block.rows, block.rows.shape[1]
-    at = t * step + column
+    at, first = t * step + column, min(first, column - 2)  # An empty row changes nothing.
     a, b = load(rows, at), load(rows, at + step)
     c, d = load(rows, at + 2 * step), load(rows, at + 3 * step)
-    a, held = _replayed(a, load(state, panel + first * WIDTH), block, t, first, False)
-    b, held = _replayed(b, held, block, t + 1, first, False)
-    for j in range(first, column - 1):
-        a, ahead = _replayed(a, load(state, panel + (j + 1) * WIDTH), block, t, j + 1, False)
-        c, held = _replayed(c, held, block, t + 2, j, False)
-        b, ahead = _replayed(b, ahead, block, t + 1, j + 1, False)
-        d, held = _replayed(d, held, block, t + 3, j, False)
-        store(state, panel + j * WIDTH, held)
-        held = ahead
-    c, held = _replayed(c, held, block, t + 2, column - 1, False)
-    d, held = _replayed(d, held, block, t + 3, column - 1, False)
-    store(state, panel + (column - 1) * WIDTH, held)
+    a, upper = _replayed(a, load(state, panel + first * WIDTH), block, t, first, False)
+    a, middle = _replayed(a, load(state, panel + (first + 1) * WIDTH), block, t, first + 1, False)
+    b, upper = _replayed(b, upper, block, t + 1, first, False)
+    for j in range(first + 2, column):
+        lower = load(state, panel + j * WIDTH)
+        c, upper = _replayed(c, upper, block, t + 2, j - 2, False)
+        a, lower = _replayed(a, lower, block, t, j, False)
+        b, middle = _replayed(b, middle, block, t + 1, j - 1, False)
+        d, upper = _replayed(d, upper, block, t + 3, j - 2, False)
+        store(state, panel + (j - 2) * WIDTH, upper)
+        upper, middle = middle, lower
+    b, middle = _replayed(b, middle, block, t + 1, column - 1, False)
+    for j in range(column - 2, column):
+        c, upper = _replayed(c, upper, block, t + 2, j, False)
+        d, upper = _replayed(d, upper, block, t + 3, j, False)
+        store(state, panel + j * WIDTH, upper)
+        upper = middle
     for k, new in enumerate((a, b, c, d)):
         store(rows, at + k * step, new)
 

@@ -21,7 +21,7 @@ def _empty_block(waves: Floats, rank: int, count: int) -> Block:
     return Block(
         rows=np.zeros((count, room)),
         weights=np.empty(count),
-        rotations=np.empty((count, 2 * last)),
+        rotations=np.zeros((count, 2 * last)),
         cosines=np.empty((count, last)),
         steep=np.empty(count, np.bool_),
     )

@@ -21,7 +21,8 @@ def contests():
         yield learners.gp_batch(rank, goal)
     yield from map(learners.gp_calls, (17, 65, 257))
     yield learners.coins()
-    yield from (learners.langevin(dim, goal) for dim, goal in ((2, 8), (10, 5)))
+    yield from (learners.langevin(dim, goal, derived=False) for dim, goal in ((2, 8), (10, 5)))
+    yield from (learners.langevin(dim, None, derived=True) for dim in (2, 10))
     yield from (references.normalisers(), references.gp_evidence(), references.gibbs_integral())
 
 
@@ -56,9 +57,11 @@ def main() -> int:
                 f"{contest.work}: the two sides differ by {gap:.1e}, so they are not comparable"
             )
         ours, theirs = contest.seconds()
-        missed += theirs / ours < contest.goal
-        times = f"{1e6 * ours:.4g} | {1e6 * theirs:.4g} | {theirs / ours:.1f} | {contest.goal}"
-        print(f"| {contest.work} | {contest.peer} | {times} |", flush=True)
+        missed += contest.goal is not None and theirs / ours < contest.goal
+        times = f"{1e6 * ours:.4g} | {1e6 * theirs:.4g} | {theirs / ours:.1f}"
+        print(
+            f"| {contest.work} | {contest.peer} | {times} | {contest.goal or 'none'} |", flush=True
+        )
     if not sys.argv[1:]:
         print(
             "\n| J | `update` / one pass over its state | `update_many` / dgemm, same flops "

@@ -17,11 +17,15 @@ class Contest:
     ours: Callable[[], Any]
     theirs: Callable[[], Any]
     tolerance: float
-    goal: float
+    goal: float | None
     rounds: int = 1
+    # Where the peer is random: the same work, made to give our numbers.
+    comparable: Callable[[], Any] | None = None
 
     def disagreement(self) -> float:
         ours, theirs = np.asarray(self.ours(), float), np.asarray(self.theirs(), float)
+        if self.comparable:
+            theirs = np.asarray(self.comparable(), float)
         return float((np.abs(ours - theirs) / np.maximum(1, np.abs(theirs))).max())
 
     def seconds(self, repeats: int = 5) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
+from blackjax.sgmcmc.gradients import grad_estimator
 from contest import Contest
 from river import linear_model, proba
 
@@ -101,7 +102,9 @@ def coins() -> Contest:
     )
 
 
-def langevin(dim: int, goal: float, rounds: int = 1000, particles: int = 256) -> Contest:
+def langevin(dim: int, goal: float | None, *, derived: bool) -> Contest:
+    """The peer has blackjax's own gradient estimator, or else the gradient in closed form."""
+    rounds, particles = 1000, 256
     random, radius, penalty = np.random.default_rng(0), 3.0, 0.2
     model = pq.LinearGibbs(loss="logistic", domain=pq.Ball(radius=radius, dim=dim), penalty=penalty)
     xs = random.uniform(-1, 1, (rounds, dim)) / math.sqrt(dim)
@@ -115,37 +118,56 @@ def langevin(dim: int, goal: float, rounds: int = 1000, particles: int = 256) ->
     def project(theta):
         return theta * radius / jnp.maximum(jnp.linalg.norm(theta), radius)
 
-    def gradient(theta, batch):
+    def log_prior(theta):
+        outside = theta - jax.lax.stop_gradient(project(theta))
+        return -(convexity * theta @ theta + outside @ outside / plan.smoothing) / 2
+
+    def log_likelihood(theta, row):
+        return jax.nn.log_sigmoid(row[1] * (row[0] @ theta))
+
+    def closed_form(theta, batch):
         inputs, labels = batch
         pull = (labels * jax.nn.sigmoid(-labels * (inputs @ theta))) @ inputs
         return pull - convexity * theta - (theta - project(theta)) / plan.smoothing
 
+    gradient = closed_form if derived else grad_estimator(log_prior, log_likelihood, rounds)
+
+    sampler = blackjax.sgld(gradient)
+
     def chain(key, batch):
         def step(theta, key):
-            return blackjax.sgld(gradient).step(key, theta, batch, plan.step_size), None
+            return sampler.step(key, theta, batch, plan.step_size), None
 
         return project(jax.lax.scan(step, jnp.zeros(dim), jax.random.split(key, plan.steps))[0])
 
     chains = jax.jit(jax.vmap(chain, in_axes=(0, None)))
     keys, batch = jax.random.split(jax.random.key(0), particles), (jnp.asarray(xs), jnp.asarray(ys))
 
-    def summary(points):
-        """Means and sds, in tens of posterior sds, so that all are judged absolutely."""
-        scaled = np.asarray(points) * math.sqrt(convexity)
-        return np.concatenate((scaled.mean(axis=0), scaled.std(axis=0))) / 10
+    def with_our_noise():
+        """At temperature 0 the peer adds none of its own. We draw for 128 particles at a time."""
+        noise = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(rounds,)))
+        kicks = np.concatenate(noise.standard_normal((particles // 128, plan.steps, dim, 128)), 2)
+        drift = jax.vmap(lambda theta: sampler.step(keys[0], theta, batch, plan.step_size, 0.0))
+        points = jnp.zeros((particles, dim))
+        for kick in kicks:
+            points = drift(points) + math.sqrt(2 * plan.step_size) * kick.T
+        return jax.vmap(project)(points)
 
-    ready = pq.Langevin(model, particles)
+    ready = pq.Langevin(model, particles, seed=0)
     ready.catch_up(xs[:-1], ys[:-1])
     saved = pickle.dumps(ready)
 
     def ours():
         learner = pickle.loads(saved)
         learner.update(xs[-1], ys[-1])
-        return summary(learner.posterior().points)
+        return learner.posterior().points
 
-    work = f"`Langevin`, logistic, t = {rounds:,}, d = {dim}"
-    # Each side has noise of its own: six standard errors of a difference, in the summary's units.
-    tolerance = 6 * math.sqrt(2 / particles) / 10
     return Contest(
-        work, "`blackjax.sgld`", ours, lambda: summary(chains(keys, batch)), tolerance, goal
+        f"`Langevin`, logistic, t = {rounds:,}, d = {dim}",
+        "`blackjax.sgld`, " + ("closed-form gradient" if derived else "`grad_estimator`"),
+        ours,
+        lambda: chains(keys, batch).block_until_ready(),
+        tolerance=1e-14,
+        goal=goal,
+        comparable=with_our_noise,
     )

@@ -207,3 +207,17 @@ def test_pytest_items_and_strict_expected_failures(learner_file):
     )
     with pytest.raises(pq.InputError, match="with a reason"):
         pq.parametrize_with_checks(COVARIANCE, pq.Ridge, expected_failures={"agreement": ""})
+
+
+def test_ctrl_c_in_a_pytest_item_stops_the_run_and_passes_nothing(learner_file):
+    Path("test_it.py").write_text(
+        "import prequent as pq\nfrom learner import Ridge\n"
+        "class Stopped(Ridge):\n    def update(self, x, y):\n        raise KeyboardInterrupt\n"
+        "@pq.parametrize_with_checks(Stopped, pq.Ridge)\n"
+        "def test_it(check):\n    check()\n"
+    )
+    words = [sys.executable, "-m", "pytest", "-k", "agreement or resume", "test_it.py"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert done.returncode == pytest.ExitCode.INTERRUPTED
+    assert "KeyboardInterrupt" in done.stdout
+    assert " passed" not in done.stdout

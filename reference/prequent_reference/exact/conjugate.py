@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from flint import acb, arb
+from flint import acb, arb, ctx
 
 from ..models import Floats, Integers, SequenceModel
 from .balls import ball, disc, integrate, precision, refined, square, total, within
@@ -47,6 +47,8 @@ FAMILIES = {
 }
 # Arb's incomplete beta and gamma functions are quick up to about here.
 _SERIES_LIMIT = 3000
+# Bits beyond the goal for two such series: they lose about log2 of their parameters.
+_SERIES_SPARE = 24
 # With a strength below this the tails are seldom negligible.
 _FEW = 64
 
@@ -85,7 +87,7 @@ class Posterior:
 
     def log_normaliser(self, goal: int) -> arb:
         """By special functions where they reach the goal, else by quadrature."""
-        routes = (self._from_complete, self._from_incomplete)
+        routes = (self._from_complete, lambda: self._from_incomplete(goal))
         for route in routes[:: -1 if self.n < _FEW else 1]:
             if (value := route()).is_finite() and value.rad() < arb(2) ** -goal:
                 return value
@@ -161,7 +163,7 @@ class Posterior:
         outside += (self.exponent(bound) - whole).exp() / fall
         return arb(whole + (-within(outside)).log1p())
 
-    def _from_incomplete(self) -> arb:
+    def _from_incomplete(self, goal: int) -> arb:
         a, n, bound = self.a, self.n, self.bound
         if self.name == "gaussian":
             shift, unit = abs(a) / n, (n / 2).sqrt()
@@ -175,7 +177,10 @@ class Posterior:
         larger, smaller = a.max(n - a), a.min(n - a)
         if smaller > n * low:  # With the mode inside, the two tails are the quicker series.
             whole = (a.lgamma() + (n - a).lgamma() - n.lgamma()).exp()
-            return (whole - low.beta_lower(larger, smaller) - low.beta_lower(smaller, larger)).log()
+            # The series are most of the cost. Only a narrow box cancels, and needs every bit.
+            with ctx.workprec(goal + _SERIES_SPARE if bound >= 0.5 else ctx.prec):
+                tails = low.beta_lower(larger, smaller) + low.beta_lower(smaller, larger)
+            return (whole - tails).log()
         return (high.beta_lower(larger, smaller) - low.beta_lower(larger, smaller)).log()
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+import prequent as pq
 from prequent.claims import paper_claims, sampler
 from prequent.engine import search, tolerances
 
@@ -33,6 +34,16 @@ def test_claim(name):
 def test_the_search_alone_refutes_the_false_variant(no_shrinking, seed):
     claim = replace(CLAIMS["variant.second_moment"], examples=())
     assert search.search(claim, {}, seed).verdict == "refuted"
+
+
+def test_a_regret_bound_within_float64_of_equality_is_decided():
+    """The gap is 6e-13. A grid's rounding, over eta, is three times that on any grid."""
+    box = pq.Box(lower=[-0.0032], upper=[0.0032])
+    model = pq.LinearGibbs(loss="square", domain=box, penalty=0.6, eta=0.075)
+    case = {"model": model, "design": {"xs": [[-1.0]], "ys": [0.0], "weights": [1]}, "rounds": 1}
+    assert CLAIMS["gibbs.regret"].sides(**case).verdict == "undecided"
+    comparison = CLAIMS["gibbs.regret"].judge(lambda: case)
+    assert comparison.left + comparison.error < comparison.right
 
 
 def test_every_statement_of_the_paper_is_covered():

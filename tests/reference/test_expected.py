@@ -17,6 +17,7 @@ from prequent_reference.exact import balls
 from prequent_reference.exact.counts import binomial_rule, multinomial_rule, poisson_rule
 from prequent_reference.exact.expected_gp import Design, Sites
 from prequent_reference.exact.expected_sequence import Population, coordinate_rule, given_counts
+from prequent_reference.exact.gibbs.expected import exact_regret
 from prequent_reference.exact.gibbs.streams import Atoms, tilted_stream
 
 
@@ -33,6 +34,18 @@ def test_streams_satisfy_assumption_3_4(case):
     if "target" in case["design"]:  # Assumptions 3.1 and 3.2: x is known, and 0 is interior.
         assert all((atoms.xs == atoms.xs[0]).all() for atoms in stream.phases)
         assert (stream.model.domain.lower < 0).all()
+
+
+@seed(0)
+@settings(max_examples=40, database=None, deadline=None)
+@given(st.one_of(gibbs.tilted(inputs=1), gibbs.iid((1,), most=2)), st.sampled_from([1, 3]))
+def test_raised_effort_narrows_the_regret_within_the_grids_error(case, rounds):
+    stream = gibbs.stream_of(**case)
+    rough = exact_regret(stream, rounds)
+    with balls.raised_effort(2):
+        sharp = exact_regret(stream, rounds)
+    assert abs(sharp.mid - rough.mid) <= rough.radius
+    assert sharp.radius < rough.radius
 
 
 def test_plain_logistic_data_do_not_and_tilted_labels_have_the_known_form():

@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
+from flint import arb
 from hypothesis import strategies as st
 
 from prequent_reference import exact
 from prequent_reference.exact import Enclosure
-from prequent_reference.exact.gibbs import expected, grid
+from prequent_reference.exact.gibbs import expected
+from prequent_reference.exact.gibbs.answers import log_mass
 from prequent_reference.exact.gibbs.potential import Potential, corners, phi_slope, phi_smoothness
 from prequent_reference.models import Ball, Box, LinearGibbs
 
@@ -88,11 +90,9 @@ def regret(model: LinearGibbs, design: Case, rounds: int) -> Comparison:
         stream.target - model.domain.lower, model.domain.upper - stream.target, key=np.min
     ).min()
     radius = min(room, math.sqrt((dim + 2) / (model.eta * rounds * smoothness)))
-    volume = math.pi ** (dim / 2) / math.gamma(dim / 2 + 1) * radius**dim
+    volume = (arb.pi().sqrt() * radius) ** dim / arb(dim / 2 + 1).gamma()
     rarest = model.prior_precision * (np.linalg.norm(stream.target) + radius) ** 2 / 2
-    prior_mass = grid.log_integral(
-        stream.potential(np.zeros(sum(len(p.ys) for p in stream.phases)))
-    )
-    divergence = prior_mass + float(rarest - math.log(volume))
+    prior_mass = log_mass(stream.potential(np.zeros(sum(len(p.ys) for p in stream.phases))))
+    divergence = prior_mass - volume.log() + float(rarest)
     bound = rounds * smoothness * radius**2 * dim / (2 * (dim + 2)) + divergence / model.eta
     return at_most(expected.exact_regret(stream, rounds), bound)

@@ -5,7 +5,7 @@ from typing import Any
 from flint import arb
 
 from ...models import Draws, Floats, InputError, LinearGibbs
-from ..balls import ball, dot, precision, refined, square, total
+from ..balls import ball, dot, effort, precision, refined, square, total
 from ..enclosure import Enclosure
 from ..line import LineLaw
 from . import grid
@@ -29,27 +29,38 @@ def _is_certifiable(potential: Potential) -> bool:
     return len(potential.ys) <= _CERTIFIED_ROWS[model.loss].get(model.dim, -1)
 
 
-def _log_mass(potential: Potential) -> arb:
+def _certified_log_mass(potential: Potential) -> arb:
     model = potential.model
-    if not len(potential.ys):
+    if not potential.counts.any():
         return refined(lambda _: [log_prior_mass(model)])[0]
     powers = (0,) * model.dim
     return refined(lambda goal: [Integrals(potential, goal).integral(powers).log()])[0]
 
 
+def log_mass(potential: Potential) -> Enclosure:
+    """log of the integral of exp(-U). A finer grid keeps float64's rounding, so in one dimension
+    a caller that has raised the effort gets a certified value."""
+    if effort() > 1 and potential.model.dim == 1 and _is_certifiable(potential):
+        return Enclosure.of(_certified_log_mass(potential))
+    return grid.log_integral(potential)
+
+
 def losses(model: LinearGibbs, xs: Floats, ys: Floats) -> list[Enclosure]:
     if len(ys) > _CERTIFIED_ROUNDS.get(model.dim, -1):
         return grid.recursive_losses(model, xs, ys)
-    logs = [_log_mass(Potential.of(model, xs[:t], ys[:t])) for t in range(len(ys) + 1)]
+    logs = [_certified_log_mass(Potential.of(model, xs[:t], ys[:t])) for t in range(len(ys) + 1)]
     with precision():
         return [Enclosure.of((logs[t] - logs[t + 1]) / model.eta) for t in range(len(ys))]
 
 
 def total_loss(model: LinearGibbs, xs: Floats, ys: Floats) -> Enclosure:
-    potential, prior = Potential.of(model, xs, ys), _log_mass(Potential.of(model, xs[:0], ys[:0]))
+    potential, prior = (
+        Potential.of(model, xs, ys),
+        _certified_log_mass(Potential.of(model, xs[:0], ys[:0])),
+    )
     if not _is_certifiable(potential):
         return (Enclosure.of(prior) - grid.log_integral(potential)) / model.eta
-    final = _log_mass(potential)
+    final = _certified_log_mass(potential)
     with precision():
         return Enclosure.of((prior - final) / model.eta)
 

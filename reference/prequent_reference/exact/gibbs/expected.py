@@ -9,6 +9,7 @@ from ..balls import effort
 from ..enclosure import Enclosure
 from ..line import LineLaw
 from . import grid
+from .answers import log_mass
 from .potential import Potential, phi_slope, round_losses
 from .streams import Stream
 
@@ -44,11 +45,12 @@ def contraction(stream: Stream, rounds: int) -> Enclosure:
 def exact_regret(stream: Stream, rounds: int) -> Enclosure:
     """The mean of (5)."""
     model = stream.model
-    prior = grid.log_integral(stream.potential(stream.histories(0, 1)[0][0]))
+    prior = log_mass(stream.potential(stream.histories(0, 1)[0][0]))
 
     def regret(potential: Potential) -> Enclosure:
         losses = round_losses(model, potential.xs, potential.ys, stream.target[None])[:, 0]
-        return (prior - grid.log_integral(potential)) / model.eta - float(potential.counts @ losses)
+        fit = float(potential.counts @ losses)
+        return (prior - log_mass(potential)) / model.eta - Enclosure.estimate(fit, _ROUNDING * fit)
 
     return average(stream, rounds, regret)
 

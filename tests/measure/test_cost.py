@@ -155,3 +155,16 @@ def test_the_baseline_is_the_exact_gp():
 @pytest.mark.parametrize("flags", ["--model ridge", "--time-order 1", "a.py:B"])
 def test_bad_requests(cli, flags):
     assert cli("cost", *flags.split()).returncode == 2
+
+
+def test_one_stray_timing_does_not_hide_a_slow_cubic_update(monkeypatch):
+    """On this clock the first 11 pairs use 5 s, and one of them is disturbed."""
+    spent, quick = [], iter([0.004] * 3 + [0.009] + [0.004] * 50)
+
+    def large():
+        spent.append(0.45)
+        return 0.4
+
+    monkeypatch.setattr(timing, "clock", lambda: sum(spent))
+    result = timing.compare(Growth("J", "", "", "J", 2), (321, 1921), lambda: next(quick), large)
+    assert (result.verdict, result.cases) == ("violated", 22)

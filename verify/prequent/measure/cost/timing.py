@@ -12,6 +12,9 @@ from .verdicts import Growth, Pair
 Sampler: TypeAlias = Callable[[], float]
 clock = time.process_time
 PAIRS, _MOST_PAIRS = 11, 44
+# One stray timing among the first pairs leaves the verdict open, and a faulty learner is slow.
+# These seconds let even that one have more pairs.
+_PATIENCE = 20.0
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -33,7 +36,7 @@ def compare(
     small: Sampler,
     large: Sampler,
     *,
-    patience: float = 4.0,
+    patience: float = _PATIENCE,
 ) -> Result:
     """Take more pairs while the verdict is open, and there is time."""
     small(), large()  # Compile, and fill the caches.

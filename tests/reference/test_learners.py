@@ -165,10 +165,12 @@ def test_the_factored_form_survives_where_the_printed_recursion_does_not():
 
 
 @pytest.mark.parametrize("rank", [*range(1, 18), 64, 131])
-def test_blocks_of_rounds_keep_the_bits_at_every_panel_shape(rank):
-    """Rounds at one site are gentle. Each stray one is steep, at another place in its block."""
+@pytest.mark.parametrize("gap", [4, 5, 6, 7])
+def test_blocks_of_rounds_keep_the_bits_at_every_panel_shape(rank, gap):
+    """Rounds at one site are gentle, and stray ones steep. The gaps put those at each place in a
+    group of four."""
     xs, ys = np.full(ROUNDS, 0.3), REALS * 1e-3
-    xs[::7] = PLANE[::7, 0]
+    xs[::gap] = PLANE[::gap, 0]
     single, batch = gp(rank, noise_sd=1e-3), gp(rank, noise_sd=1e-3)
     assert batch.update_many(xs, ys).tolist() == list(map(single.update, xs, ys))
     assert single.posterior() == batch.posterior()

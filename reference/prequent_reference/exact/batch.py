@@ -20,7 +20,7 @@ def total_loss(model: Gaussian, xs: Floats, ys: Floats) -> Enclosure:
     if isinstance(model, KernelGP | SpectralGP):
         noise = model.noise_var if isinstance(model, KernelGP) else model.noise_sd**2
         lower, left_out = kernels.gram(model, xs)
-        cov = np.tril(lower) + np.tril(lower, -1).T + noise * np.eye(len(ys))
+        cov = kernels.symmetric(lower) + noise * np.eye(len(ys))
         return _from_covariance(cov, ys, noise, left_out)
     if isinstance(model, StateSpace):
         mean, spread = _filter_law(model, xs)
@@ -58,4 +58,4 @@ def _filter_law(model: StateSpace, xs: Floats) -> tuple[Floats, Floats]:
             move @ cross,
         )
     noise = np.kron(np.eye(len(xs)), model.noise_cov)
-    return mean.ravel(), np.tril(lower) + np.tril(lower, -1).T + noise
+    return mean.ravel(), kernels.symmetric(lower) + noise

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
 from ..models import Floats, SpectralGP
+from .factored import bures_gap
 
 
 class Sites:
@@ -122,10 +123,9 @@ class Design:
         return float(((pushed @ self.sites.truth) ** 2).sum() + (pushed * linear).sum())
 
     def tracking(self, rank: int) -> float:
-        """E W2^2 from the exact posterior. Procrustes' form of the Bures term does not cancel."""
+        """E W2^2 from the exact posterior."""
         factor, gap = self._sparse(rank)
-        left, _, right = np.linalg.svd(factor.T @ self.factor)
-        return self._mean_square(gap) + float(((self.factor - factor @ left @ right) ** 2).sum())
+        return self._mean_square(gap) + float((bures_gap(self.factor, factor) ** 2).sum())
 
     def divergence(self, rank: int) -> float:
         """E KL(sparse | exact), between the laws of the coefficients."""

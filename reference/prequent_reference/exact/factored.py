@@ -37,6 +37,15 @@ def square_root(cov: Floats) -> Floats:
     return np.array(scales[:, None] * vectors * np.sqrt(np.maximum(values, 0)))
 
 
+def bures_gap(first: Floats, second: Floats) -> Floats:
+    """A matrix whose norm is the Bures distance between the covariances with these factors.
+
+    This is Procrustes' form, which does not cancel.
+    """
+    left, _, right = np.linalg.svd(second.T @ first)
+    return np.asarray(first - second @ left @ right)
+
+
 def _triangle(rows: Floats) -> Floats:
     """R of a QR factorisation."""
     return np.asarray(np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]]))

@@ -89,3 +89,8 @@ def gram(model: KernelGP | SpectralGP, xs: Floats) -> tuple[Floats, float]:
             same = cdist(xs[rows], xs[before]) == 0
             result[rows, before] = scaled[rows] @ scaled[before].T + left_out * same
     return result, left_out
+
+
+def symmetric(lower: Floats) -> Floats:
+    """The whole matrix, from a lower triangle such as `gram` gives."""
+    return np.tril(lower) + np.tril(lower, -1).T

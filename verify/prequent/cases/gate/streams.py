@@ -224,6 +224,6 @@ def _typical_outcomes(model: Model, xs: Any, random: np.random.Generator) -> Any
         return kernels.features(model, 129, xs) @ weights + noise
     if isinstance(model, KernelGP):
         lower = kernels.gram(model, xs)[0]
-        return normal(np.tril(lower) + np.tril(lower, -1).T) + noise
+        return normal(kernels.symmetric(lower)) + noise
     assert isinstance(model, Ridge | LinearGaussian)
     return xs @ (model.prior_mean + normal(model.prior_cov)) + noise

@@ -7,7 +7,7 @@ intercept, and a regression loss is taken on y over a fitted scale, with its nor
 import math
 import pickle
 import time
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -140,15 +140,19 @@ class GibbsStudy(Study):
         domain = self.given.get("domain", Ball(radius=radius, dim=template.dim))
         return template.replace(prior_precision=precision, domain=domain), float(f"{scale:.4g}")
 
-    def _work(self, steps: int, particles: int) -> float:
+    @cached_property
+    def _work_per_step(self) -> float:
+        """Of one particle, over the whole stream."""
         first_seen = np.unique(np.column_stack((self.xs, self.ys)), axis=0, return_index=True)[1]
         rows = (
             self.rounds * self.model.dim
             if self.model.loss == "square"
             else (self.rounds - first_seen).sum()
         )
-        per_step = rows * (2 * self.model.dim + 12) + 100 * self.rounds * self.model.dim
-        return float(steps * max(particles, 8) * per_step + _ROUND_OVERHEAD * self.rounds)
+        return float(rows * (2 * self.model.dim + 12) + 100 * self.rounds * self.model.dim)
+
+    def _work(self, steps: int, particles: int) -> float:
+        return steps * max(particles, 8) * self._work_per_step + _ROUND_OVERHEAD * self.rounds
 
     def budgets(self) -> list[Budget]:
         affordable = [

@@ -18,7 +18,7 @@ from ...cases.files.dataset import Dataset
 from . import naive
 from .ladder import Budget, Run, Study
 from .pictures import fit_curves
-from .spread import gaussian_distance, spaced, symmetric
+from .spread import gaussian_distance, spaced
 
 # The data fill half of each circle, so their two ends are as far apart as any two points can be.
 _SPAN = 0.5
@@ -56,7 +56,9 @@ class GPStudy(Study):
         thinned = f" on {len(rows):,} evenly spaced rows" if len(rows) < self.rounds else ""
         self.note_fitted(["smoothness", "noise_sd", "amplitude"], thinned)
         self.sites = [self.xs[spaced(t, _SITES)] for t in self.checkpoints]
-        self.priors = [symmetric(kernels.gram(self.model, sites)[0]) for sites in self.sites]
+        self.priors = [
+            kernels.symmetric(kernels.gram(self.model, sites)[0]) for sites in self.sites
+        ]
 
     def budgets(self) -> list[Budget]:
         top = min(_TOP, max(_LEAST_TOP, math.sqrt(_MOST_WORK / self.rounds)))

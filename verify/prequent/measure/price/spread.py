@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prequent_reference.exact.factored import square_root
+from prequent_reference.exact.factored import bures_gap, square_root
 from prequent_reference.models import Floats, Integers
 
 
@@ -11,14 +11,7 @@ def spaced(count: int, most: int) -> Integers:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(np.int64))
 
 
-def symmetric(lower: Floats) -> Floats:
-    return np.tril(lower) + np.tril(lower, -1).T
-
-
 def gaussian_distance(mean: Floats, cov: Floats, other_mean: Floats, other_cov: Floats) -> float:
     """W2 between Gaussians. For other laws with these moments it is a lower bound."""
-    ours, theirs = square_root(cov), square_root(other_cov)
-    left, _, right = np.linalg.svd(theirs.T @ ours)
-    return float(
-        np.hypot(np.linalg.norm(mean - other_mean), np.linalg.norm(ours - theirs @ left @ right))
-    )
+    gap = bures_gap(square_root(cov), square_root(other_cov))
+    return float(np.hypot(np.linalg.norm(mean - other_mean), np.linalg.norm(gap)))

@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import mpmath as mp
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.optimize import linprog
 
 import prequent as pq
 from prequent.engine import tolerances
@@ -226,3 +228,37 @@ def test_total_variation_of_shifted_normals():
     model = pq.SequenceModel(family="gaussian", bound=20, smoothness=1)
     laws = (pq.exact.coordinate_law(model, 1, 3, total) for total in (0, 2))
     assert holds(total_variation(*laws), 2 * stats.norm.cdf(0.5) - 1)
+
+
+@pytest.mark.parametrize("far", [1.0, 1e6, 1e12])
+@pytest.mark.parametrize("seed", range(10))
+def test_transport_is_exact_beside_a_distant_atom(far, seed):
+    first, second = np.random.default_rng(seed).integers(-8, 9, (2, 5, 2)) / 4
+    first[0] = second[0] = far
+    least = min(
+        ((first - second[list(order)]) ** 2).sum() for order in itertools.permutations(range(5))
+    )
+    distance = pq.exact.wasserstein(pq.Discrete(first), pq.Discrete(second))
+    assert distance.mid == pytest.approx(np.sqrt(least / 5), rel=1e-15)
+    assert distance.radius < 1e-15
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_transport_with_unequal_masses_agrees_with_a_linear_programme(seed):
+    random = np.random.default_rng(seed)
+    first, second = (
+        pq.Discrete(random.normal(size=(n, 3)), random.integers(0, 4, n) + (np.arange(n) == 0))
+        for n in (7, 12)
+    )
+    cost = ((first.points[:, None] - second.points) ** 2).sum(axis=2)
+    sums = np.vstack((np.kron(np.eye(7), np.ones(12)), np.kron(np.ones(7), np.eye(12))))
+    masses = np.concatenate([law.weights / law.weights.sum() for law in (first, second)])
+    expected = linprog(cost.ravel(), A_eq=sums, b_eq=masses).fun
+    assert pq.exact.transport_cost(first, second).mid == pytest.approx(expected, rel=1e-9)
+
+
+def test_numbers_that_float64_cannot_hold_stay_enclosed():
+    thirds = pq.Discrete([0, 1], [Fraction(1, 3), Fraction(2, 3)])
+    assert pq.exact.wasserstein(thirds, pq.Discrete([0, 1], [1, 2])) == pq.Enclosure(0.0)
+    distance = pq.exact.wasserstein(pq.Point(2**53 + 1), pq.Point(2**53))
+    assert abs(distance.mid - 1) <= distance.radius

@@ -32,15 +32,24 @@ def test_each_path_is_that_of_equation_21(loss, dim, shape, warm):
         random.normal(size=(7, dim))[[0, 1, 2, 3, 4, 5, 6, 0]],
         np.array([1.0, -1, 1, 1, -1, 1, 1, 1]),
     )
-    learner = pq.Langevin(model, particles=11, seed=3, warm_start=warm)
+    learner = pq.Langevin(model, particles=11, seed=3, schedule=Recorded(), warm_start=warm)
     learner.update_many(xs[:-1], ys[:-1])
     points = learner.posterior().points if warm else np.zeros((11, dim))
     learner.update(xs[-1], ys[-1])
     assert_on_path(learner, Potential.of(model, xs, ys), points)
 
 
+class Recorded:
+    def __call__(self, curvature):
+        self.last = pq.default_schedule(curvature)
+        return self.last
+
+
 def assert_on_path(learner, potential, points):
-    schedule = chain.practical_schedule(potential)
+    # Each side finds the mode by its own iteration, so the schedules agree only as well as those.
+    schedule = learner.schedule.last
+    expected = chain.practical_schedule(potential)
+    assert schedule.fields() == pytest.approx(expected.fields(), rel=1e-6)
     noise = np.random.default_rng(np.random.SeedSequence(3, spawn_key=(learner.rounds,)))
     for _ in range(schedule.steps):
         kick = np.sqrt(2 * schedule.step_size) * noise.standard_normal(points.T.shape).T
@@ -59,7 +68,7 @@ def test_the_interpolated_gradient_keeps_the_path(dim, scale):
     terms = gradient.terms(gradient.LOGISTIC, 0.0, np.column_stack((xs, ys, ys**2)))
     assert interpolant.pays(terms, box, 128 * schedule.steps)
 
-    learner = pq.Langevin(model, particles=128, seed=3)
+    learner = pq.Langevin(model, particles=128, seed=3, schedule=Recorded())
     learner.catch_up(xs, ys)
     assert_on_path(learner, potential, np.zeros((128, dim)))
 
@@ -113,3 +122,40 @@ def test_huge_scores_stay_finite():
     schedule = pq.Schedule(step_size=1e-12, smoothing=1.0, steps=3)
     learner = pq.Langevin(model_of(), 16, schedule=schedule, warm_start=True)
     assert np.isfinite(learner.update_many([1e5, -1e5, 1e5], [1, 1, -1])).all()
+
+
+@pytest.mark.parametrize("loss", ["square", "logistic", "huber", "smoothed_hinge"])
+@pytest.mark.parametrize(
+    "domain", [pq.Box(lower=[-1, -3], upper=[0.25, 3]), pq.Ball(radius=0.3, dim=2)], ids=repr
+)
+def test_data_that_press_the_mode_against_the_boundary(loss, domain):
+    """The error stays within the posterior's own spread, which shrinks with t."""
+    model, rows = model_of(loss, domain), [[1, 0], [1, 0], [0.7, 0.7], [0.7, 0.7]]
+    outcomes = [1, 1, 1, -1] if model.classifies else [4, 3, 0.7, 0.2]
+    for repeats in (25, 400):
+        xs, ys = np.tile(rows, (repeats, 1)), np.tile(outcomes, repeats)
+        learner = pq.Langevin(model, particles=512)
+        learner.catch_up(xs, ys)
+        points = learner.posterior().points
+        means, variances = np.array(pq.exact.gibbs_moments(model, xs, ys), dtype=float)
+        assert np.linalg.norm(points.mean(axis=0) - means) < np.sqrt(variances.sum()) / 2
+        assert points.var(axis=0).sum() == pytest.approx(variances.sum(), rel=0.35)
+
+
+@pytest.mark.parametrize("outcome", [0.1, 1000.0])
+def test_no_more_steps_are_taken_inside_the_domain_or_in_a_corner(outcome):
+    model = model_of("square", pq.Box(lower=[-1, -1], upper=[1, 1]))
+    learner = pq.Langevin(model, 4, schedule=Recorded())
+    learner.catch_up(np.tile([[1, 0], [0.6, 0.8]], (50, 1)), np.full(100, outcome))
+    lipschitz = 1.7 * 100 * (2 + 0.3)
+    assert learner.schedule.last.step_size == pytest.approx(1 / (4 * lipschitz))
+
+
+def test_catching_up_equals_playing_every_round_at_the_boundary():
+    model = model_of("huber", pq.Ball(radius=0.3, dim=2))
+    xs, ys = np.random.default_rng(0).random((30, 2)), np.full(30, 4.0)
+    played, caught = pq.Langevin(model, 5), pq.Langevin(model, 5)
+    for x, y in zip(xs, ys, strict=True):
+        played.update(x, y)
+    caught.catch_up(xs, ys)
+    assert played.posterior() == caught.posterior()

@@ -94,3 +94,36 @@ def test_laws():
     ):
         with pytest.raises(pq.InputError):
             make()
+
+
+def test_laws_take_their_arguments_as_the_manual_writes_them():
+    assert pq.Point(1.0) == pq.Point(mean=1.0)
+    assert pq.Draws([[1, 2]]) == pq.Draws(points=[[1, 2]])
+    assert pq.Bernoulli(0.5).p == pq.Marginals([1], [0.5], [2]).mean[0]
+    assert pq.MultivariateNormal([0], [[4]]).cov[0, 0] == pq.Normal(0, sd=2).var
+    with pytest.raises(TypeError):  # A variance or an sd?
+        pq.Normal(0, 2)
+
+
+def test_a_normal_keeps_the_sd_that_it_was_given():
+    law = pq.Normal(1, sd=0.3)
+    assert law == pq.Normal(1, var=0.3 * 0.3)
+    assert law.replace(mean=2).fields() == {"mean": 2, "sd": 0.3}
+    assert law.replace(var=4).sd == 2
+
+
+MASKED = np.ma.array([0.1, 0.2, 0.3], mask=[False, True, False])
+
+
+@pytest.mark.parametrize(
+    ("xs", "ys"),
+    [
+        (MASKED, [1, 2, 3]),
+        (MASKED.data, MASKED),
+        (MASKED.data, list(MASKED)),
+        (list(MASKED[:, None]), [1, 2, 3]),
+    ],
+)
+def test_masked_entries_are_refused(xs, ys):
+    with pytest.raises(pq.InputError, match="row 1: has a masked entry"):
+        pq.SparseGP(GP.replace(dim=1), 3).update_many(xs, ys)

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,10 +74,16 @@ def _relative_width(value: arb, floor: float) -> float:
 
 
 def ball(value: Any) -> arb:
-    """The exact value of a Python or numpy number."""
+    """The exact value of a Python or numpy number; a fraction, to the working precision."""
     if isinstance(value, np.generic):
         value = value.item()
-    return value if isinstance(value, arb) else arb(value)
+    if isinstance(value, arb):
+        return value
+    if hasattr(value, "ball"):
+        return arb(value.ball())
+    if isinstance(value, Fraction | Decimal | np.longdouble):
+        return arb(fmpq(*value.as_integer_ratio()))
+    return arb(value)
 
 
 def rational(value: float) -> fmpq:

@@ -3,9 +3,10 @@
 import math
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 from flint import arb
 
 from .balls import ball, precision, root, total
@@ -23,29 +24,47 @@ def _lifted(operation: Callable[..., arb]) -> Callable[..., "Enclosure"]:
 
 @dataclass(frozen=True)
 class Enclosure:
-    """The value is within `radius` of `mid`: surely if `rigorous`, else by an estimate.
+    """A value that is within `radius` of `mid`: surely if `rigorous`, else by an estimate.
 
-    Arithmetic carries the error along. Enclosures have no order, since a comparison of two can
-    be undecided; use `float()` to let go of the error.
+    Arithmetic carries the error along, at Arb's working precision, so `(1 + Enclosure(1e-20)) - 1`
+    keeps its digits. Enclosures have no order, since a comparison of two can be undecided; use
+    `float()` to let go of the error.
+
+    Args:
+        mid: The centre. A large integer or a fraction that float64 cannot hold widens the radius.
+        radius: The largest distance of the value from `mid`.
+        rigorous: Whether the radius is a bound, and not an estimate.
     """
 
     mid: float
     radius: float = 0.0
     rigorous: bool = True
 
+    def __post_init__(self) -> None:
+        if isinstance(self.mid, float):
+            return
+        with precision():
+            centre = Enclosure.of(self.mid)
+            widened = Enclosure.of(centre.ball() + arb(0, self.radius)) if self.radius else centre
+        vars(self).update(vars(widened), rigorous=self.rigorous and centre.rigorous)
+
     @classmethod
     def of(cls, value: Any, rigorous: bool = True) -> "Enclosure":
         """From an Arb ball, or from a number taken as exact."""
         if isinstance(value, Enclosure):
             return value
-        if isinstance(value, float):
-            return cls(float(value), 0.0, rigorous)
-        exact = ball(value)
-        mid = float(exact.mid())
-        if not (exact.is_finite() and math.isfinite(mid)):
-            return cls(math.nan, math.inf, rigorous)
-        radius = (exact - mid).abs_upper()  # An upper bound at any working precision.
-        return cls(mid, 0.0 if radius == 0 else math.nextafter(float(radius), math.inf), rigorous)
+        if isinstance(value, float | np.float32 | np.float16):
+            return Enclosure(float(value), 0.0, rigorous)
+        if not isinstance(value, arb):
+            with precision():
+                value = ball(value)
+        mid = float(value.mid())
+        if not (value.is_finite() and math.isfinite(mid)):
+            return Enclosure(math.nan, math.inf, rigorous)
+        gap = (value - mid).abs_upper()  # An upper bound at any working precision.
+        result = Enclosure(mid, 0.0 if gap == 0 else math.nextafter(float(gap), math.inf), rigorous)
+        vars(result)["_ball"] = value
+        return result
 
     @classmethod
     def estimate(cls, value: float, error: float) -> "Enclosure":
@@ -53,14 +72,21 @@ class Enclosure:
 
     @classmethod
     def sum(cls, terms: Iterable["Enclosure"]) -> "Enclosure":
-        """With one rounding at the end, where the built-in `sum` makes one a term."""
+        """The sum of many, in one step."""
         parts = list(terms)
         with precision():
             whole = total(part.ball() for part in parts)
         return cls.of(whole, rigorous=all(part.rigorous for part in parts))
 
     def ball(self) -> arb:
+        """The tightest Arb ball that is known, which may have more digits than `mid`."""
+        known: arb | None = vars(self).get("_ball")
+        if known is not None:
+            return known
         return arb(self.mid, self.radius) if self.radius else arb(self.mid)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return asdict(self)  # Arb's balls do not pickle.
 
     def __float__(self) -> float:
         return self.mid

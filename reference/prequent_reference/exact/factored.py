@@ -76,6 +76,9 @@ def _scalar(mean: Floats, var: Floats, like: Moments) -> Moments:
 
 
 def linear(model: Ridge | LinearGaussian, xs: Floats, ys: Floats) -> Moments:
+    if isinstance(model, Ridge) and 4 * len(xs) < model.dim:
+        # The prior is the same in every basis, so one that the rows span will do.
+        return linear(model.replace(dim=len(xs)), _triangle(xs.T).T, ys)
     sd, expected = np.sqrt(model.noise_var), xs @ model.prior_mean
     factor = square_root(model.prior_cov) / sd
     unit = _regression(lambda part: xs[part] @ factor, model.dim, (ys - expected) / sd)

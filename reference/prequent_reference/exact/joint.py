@@ -70,6 +70,10 @@ def _correlation(model: KernelGP, first: list[float], second: list[float]) -> ar
 def outcomes(model: Gaussian, xs: Floats) -> Joint:
     if isinstance(model, SpectralGP):
         return Joint([arb(0)] * len(xs), gp.observed_covariance(model, xs))
+    if isinstance(model, Ridge):  # With no dim x dim matrix, since dim may be in the thousands.
+        design = matrix(xs)
+        cov = design * design.transpose() * arb(model.prior_var)
+        return Joint([arb(0)] * len(xs), cov + diagonal([model.noise_var] * len(xs)))
     if not isinstance(model, KernelGP):
         return _linear(model, xs)[0]
     points, cov = xs.tolist(), diagonal([arb(model.amplitude) + model.noise_var] * len(xs))

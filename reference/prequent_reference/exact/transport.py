@@ -1,6 +1,7 @@
 """The quadratic Wasserstein distance between the package's laws."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,14 +9,17 @@ from flint import arb, arb_mat, fmpq
 
 from ..models import Discrete, Draws, Floats, InputError, MultivariateNormal, Normal, Point
 from ..models.validation import frozen_array
-from .balls import cholesky, matrix, precision, rational, root, square, total
+from .balls import cholesky, matrix, precision, rational, refined, root, square, total
 from .bures import squared_bures
 from .enclosure import Enclosure
 from .line import LineLaw, line_wasserstein, quantiles_of
+from .simplex import least_cost
 
-Law: TypeAlias = Normal | MultivariateNormal | Point | Discrete | Draws | LineLaw
+_Gaussian: TypeAlias = Normal | MultivariateNormal | Point
+Law: TypeAlias = _Gaussian | Discrete | Draws | LineLaw
 # The linear programme has this many unknowns at most, one for each pair of atoms.
 MOST_PAIRS = 250_000
+_ROUNDING = 2.0**-52
 
 
 def wasserstein(first: Law, second: Law) -> Enclosure:
@@ -28,17 +32,54 @@ def wasserstein(first: Law, second: Law) -> Enclosure:
             raise InputError(name, f"expected a law, got {law!r}")
     if _dim(first) != _dim(second):
         raise InputError("second", f"has dimension {_dim(second)}, but first has {_dim(first)}")
-    gaussian, atomic = Normal | MultivariateNormal | Point, Point | Discrete | Draws
+    distance, drift = _between(first, second), _drift(first) + _drift(second)
+    return distance + Enclosure(0.0, drift) if drift else distance
+
+
+def _drift(law: Law) -> float:
+    """A bound on W2 from the law as it was given to the float64 one that is stored."""
+    if isinstance(law, LineLaw) or not law.rounded:
+        return 0.0
+    size = float(np.linalg.norm(law.points if isinstance(law, Discrete | Draws) else law.mean))
+    if law.rounded <= {"points", "mean"}:
+        return _ROUNDING * size
+    # A rounded weight moves a little mass a long way, and a root magnifies a rounded covariance.
+    spread = 2 * size
+    if isinstance(law, Normal | MultivariateNormal):
+        spread = law.sd if isinstance(law, Normal) else math.sqrt(_dim(law) * np.trace(law.cov))
+    return _ROUNDING * size + 2 * math.sqrt(_ROUNDING) * spread
+
+
+def _between(first: Law, second: Law) -> Enclosure:
+    atomic = Point | Discrete | Draws
+    if isinstance(first, _Gaussian) and isinstance(second, _Gaussian):
+        return Enclosure.of(refined(lambda _: [_between_gaussians(first, second)], floor=0.0)[0])
     with precision():
-        if isinstance(first, gaussian) and isinstance(second, gaussian):
-            gaps = zip(np.ravel(first.mean).tolist(), np.ravel(second.mean).tolist(), strict=True)
-            spread = squared_bures(_factor("first", first), _factor("second", second))
-            return Enclosure.of(root(total(square(arb(a) - b) for a, b in gaps) + spread))
         if isinstance(first, atomic) and isinstance(second, atomic):
             return Enclosure.of(root(squared_discrete(_atoms(first), _atoms(second))))
     if _dim(first) != 1:
         raise InputError("second", "past one dimension, both laws must be Gaussian or discrete")
     return line_wasserstein(quantiles_of(_on_line(first)), quantiles_of(_on_line(second)))
+
+
+def _between_gaussians(first: _Gaussian, second: _Gaussian) -> arb:
+    gaps = zip(np.ravel(first.mean).tolist(), np.ravel(second.mean).tolist(), strict=True)
+    ours, theirs = _factor("first", first), _factor("second", second)
+    if _same_spread(first, second):
+        spread = arb(0)
+    elif _dim(first) == 1:  # The general form cancels when the spreads are close.
+        spread = square(_length(ours) - _length(theirs))
+    else:
+        spread = squared_bures(ours, theirs)
+    return root(total(square(arb(a) - b) for a, b in gaps) + spread)
+
+
+def _length(factor: arb_mat) -> arb:
+    return root(total(map(square, factor.entries())))
+
+
+def _same_spread(first: _Gaussian, second: _Gaussian) -> bool:
+    return first.fields() | {"mean": 0} == second.fields() | {"mean": 0}
 
 
 def squared_discrete(first: Discrete, second: Discrete) -> arb:
@@ -54,7 +95,9 @@ def transport_cost(first: Discrete, second: Discrete, axis_weights: Any = None) 
     if not _dim(second) == len(scales) == dim or scales.min() < 0:
         raise InputError("axis_weights", "both laws and the weights need one dimension, all >= 0")
     with precision():
-        return Enclosure.of(_programme_cost(first, second, scales.tolist()))
+        cost = Enclosure.of(_programme_cost(first, second, scales.tolist()))
+    drift = (_drift(first) + _drift(second)) * math.sqrt(scales.max())
+    return (cost.sqrt() + Enclosure(0.0, drift)) ** 2 if drift else cost
 
 
 def masses(law: Discrete) -> list[fmpq]:
@@ -82,74 +125,26 @@ def _sorted_cost(first: Discrete, second: Discrete) -> fmpq:
 
 
 def _programme_cost(first: Discrete, second: Discrete, scales: Sequence[float]) -> arb:
-    """HiGHS only proposes. Its plan and its prices are certified in exact arithmetic."""
     if len(first.points) * len(second.points) > MOST_PAIRS:
         raise InputError("second", f"the two laws may have at most {MOST_PAIRS} pairs of atoms")
-    supply, demand, weights = masses(first), masses(second), [rational(s) for s in scales]
-    ours, theirs = ([list(map(rational, row)) for row in law.points] for law in (first, second))
-    cost = [
-        [
-            sum((w * (a - b) ** 2 for w, a, b in zip(weights, x, y, strict=True)), fmpq(0))
-            for y in theirs
-        ]
-        for x in ours
-    ]
-    if min(len(ours), len(theirs)) == 1:
-        pairs = (
-            (s * d, c)
-            for s, row in zip(supply, cost, strict=True)
-            for d, c in zip(demand, row, strict=True)
-        )
-        return total(arb(mass * c) for mass, c in pairs)
-    dearest = max(map(max, cost))
-    if dearest == 0:
-        return arb(0)
-    relative = np.array([[float(c / dearest) for c in row] for row in cost])
-    plan, prices = _propose(relative, np.array([float(mass) for mass in supply + demand]))
-
-    # Any prices at the sources, with the best reply at the targets, bound the cost from below.
-    offered = [rational(price) * dearest for price in prices]
-    replies = [
-        min(c - p for c, p in zip(line, offered, strict=True)) for line in zip(*cost, strict=True)
-    ]
-    lower = sum((m * p for m, p in zip(supply + demand, offered + replies, strict=True)), fmpq(0))
-
-    # Any plan, once the mass that it misplaces is moved at the highest cost, bounds it above.
-    upper, unsent, unmet = fmpq(0), list(supply), list(demand)
-    for i, j in _leaves_first(plan):
-        moved = min(unsent[i], unmet[j])
-        unsent[i], unmet[j], upper = unsent[i] - moved, unmet[j] - moved, upper + moved * cost[i][j]
-    upper += dearest * sum(unsent, fmpq(0))
-    return arb(lower).union(arb(upper)).nonnegative_part()
-
-
-def _leaves_first(plan: Floats) -> Iterator[tuple[int, int]]:
-    """The routes of a basic plan form a forest. From the leaves in, each one's mass is forced, so
-    it can be found again with no rounding."""
-    routes = np.argwhere(plan > 0)
-    while len(routes):
-        sources, targets = (np.bincount(ends)[ends] for ends in routes.T)
-        degrees = np.minimum(sources, targets)
-        yield from map(tuple, routes[degrees == degrees.min()].tolist())
-        routes = routes[degrees > degrees.min()]
-
-
-def _propose(cost: Floats, marginals: Floats) -> tuple[Floats, Floats]:
-    from scipy import sparse
-    from scipy.optimize import linprog
-
-    rows, columns = cost.shape
-    cells = np.arange(cost.size)
-    where = np.concatenate((cells // columns, rows + cells % columns)), np.tile(cells, 2)
-    sums = sparse.csr_array((np.ones(2 * cost.size), where))
-    # The solver's tolerances are absolute, so scaling the costs up tightens its prices.
-    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    answer = linprog(
-        1e4 * cost.ravel(), A_eq=sums, b_eq=marginals, method="highs-ds", options=options
+    coordinates, unit = _whole(np.vstack((first.points, second.points)))
+    ours, theirs = coordinates[: len(first.points)], coordinates[len(first.points) :]
+    weights, weight_unit = _whole(np.array(scales))
+    cost: Any = sum(
+        weight * np.subtract.outer(ours[:, axis], theirs[:, axis]) ** 2
+        for axis, weight in enumerate(weights)
     )
-    if not answer.success:
-        return np.zeros(cost.shape), np.zeros(rows)
-    return answer.x.reshape(cost.shape), answer.eqlin.marginals[:rows] / 1e4
+    supply, demand = _whole(first.weights)[0], _whole(second.weights)[0]
+    least = least_cost(cost, (supply * demand.sum()).tolist(), (demand * supply.sum()).tolist())
+    return arb(fmpq(least, supply.sum() * demand.sum() * unit**2 * weight_unit))
+
+
+def _whole(values: Floats) -> tuple[Any, int]:
+    """Python integers, and the power of two that they are to be divided by."""
+    ratios = [value.as_integer_ratio() for value in values.ravel().tolist()]
+    unit = max(denominator for _, denominator in ratios)
+    scaled = [numerator * (unit // denominator) for numerator, denominator in ratios]
+    return np.array(scaled, dtype=object).reshape(values.shape), unit
 
 
 def _dim(law: Law) -> int:
@@ -170,11 +165,11 @@ def _on_line(law: Law) -> LineLaw | Normal | Discrete:
     return law if isinstance(law, LineLaw | Normal) else _atoms(law)
 
 
-def _factor(name: str, law: Normal | MultivariateNormal | Point) -> arb_mat:
+def _factor(name: str, law: _Gaussian) -> arb_mat:
     if isinstance(law, Point):
         return arb_mat(_dim(law), 1)
     if isinstance(law, Normal):
-        return arb_mat([[arb(law.var).sqrt()]])
+        return arb_mat([[arb(law.sd) if "sd" in law.fields() else arb(law.var).sqrt()]])
     if law.factor is not None:
         return matrix(law.factor)
     # Rational pivots tell a singular covariance from an indefinite one.

@@ -1,5 +1,7 @@
 """Frozen, validated descriptions of problems and laws. No numerics live here."""
 
+import re
+
 from .base import Description, Model
 from .beta import BetaBernoulli
 from .domains import Ball, Box, Domain
@@ -23,6 +25,16 @@ MODELS: dict[str, type[Model]] = {
         BetaBernoulli,
     )
 }
+
+
+def model_named(name: object) -> type[Model]:
+    """By its own name or its class's, in any case, and with or without hyphens."""
+    letters = re.sub(r"[\s_-]", "", str(name).lower())
+    for known, kind in MODELS.items():
+        if letters in (known.replace("-", ""), kind.__name__.lower()):
+            return kind
+    raise InputError("model", f"must be one of {', '.join(MODELS)}; got {name!r}")
+
 
 __all__ = [
     "MODELS",
@@ -51,4 +63,5 @@ __all__ = [
     "SequenceModel",
     "SpectralGP",
     "StateSpace",
+    "model_named",
 ]

@@ -63,12 +63,24 @@ class LinearGibbs(Model):
 
 @description
 class Curvature(Description):
-    """What a schedule may know of the potential U_t after `rounds` observations."""
+    """What a schedule may know of the potential U_t, the negative log posterior.
+
+    Attributes:
+        rounds: The number of observations.
+        lipschitz, convexity: Upper and lower bounds on the curvature of U_t.
+        diameter: That of the domain.
+        pressure: The length of the gradient of U_t at the posterior's mode. It is 0 unless the
+            data press the mode against the boundary, and in one dimension, where that does no harm.
+        cornered: Whether the mode is pressed into a corner of a box, to which the chain is
+            projected even with the smoothing 1 / lipschitz.
+    """
 
     rounds: int
     lipschitz: float
     convexity: float
     diameter: float
+    pressure: float = 0.0
+    cornered: bool = False
 
 
 @description

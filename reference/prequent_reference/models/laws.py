@@ -1,7 +1,8 @@
 """Probability laws: what a learner predicts, and what it believes."""
 
 import math
-from typing import Any
+from numbers import Rational
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .validation import Floats, InputError, Integers, frozen_array, index_rows
 def _scalar(name: str, value: Any) -> float:
     """Learners often hand back a one-element array where they mean a number."""
     array = np.asarray(value)
-    if array.size != 1 or array.dtype.kind not in "biuf":
+    if array.size != 1 or array.dtype.kind not in "biuf" or np.ma.is_masked(value):
         raise InputError(name, f"expected one number, got {value!r}")
     if not math.isfinite(result := float(array.item())):
         raise InputError(name, f"must be finite, got {result}")
@@ -20,13 +21,41 @@ def _scalar(name: str, value: Any) -> float:
 
 
 @description
-class Normal(Description):
-    """Give `var` or `sd`. As a prediction it includes the noise."""
+class Law(Description):
+    """A probability law, whose numbers are stored as float64."""
+
+    @property
+    def rounded(self) -> frozenset[str]:
+        """The fields that were given as fractions or large integers which float64 cannot hold."""
+        return frozenset(self.__dict__.get("_rounded", ()))
+
+    def _note_rounding(self, **given: Any) -> None:
+        if names := [name for name, value in given.items() if _needs_rounding(value)]:
+            self._store(_rounded=names)
+
+
+def _needs_rounding(value: Any) -> bool:
+    array = np.asarray(value)
+    if value is None or (array.dtype.kind in "bf" and array.itemsize <= 8):
+        return False
+    return any(float(entry) != entry for entry in array.ravel().tolist())
+
+
+@description
+class Normal(Law):
+    """A normal law on the line. As a prediction it includes the noise.
+
+    Args:
+        mean: The mean.
+        var: The variance. Give this or `sd`, by name, since a bare number could be either.
+        sd: The standard deviation. It is kept as given, so references do not round its square.
+    """
 
     mean: float
     var: float
 
-    def __init__(self, *, mean: float, var: float | None = None, sd: float | None = None) -> None:
+    def __init__(self, mean: float, *, var: float | None = None, sd: float | None = None) -> None:
+        state = self.__dict__
         # Built once a round, so plain valid floats take the short way.
         if not (
             type(mean) is type(var) is float
@@ -37,20 +66,38 @@ class Normal(Description):
             if (var is None) == (sd is None):
                 raise InputError("var and sd", "give exactly one of them")
             name, given = ("var", var) if sd is None else ("sd", sd)
-            mean, spread = _scalar("mean", mean), _scalar(name, given)
+            centre, spread = _scalar("mean", mean), _scalar(name, given)
+            if not (isinstance(mean, float) and isinstance(given, float)):
+                self._note_rounding(**{"mean": mean, name: given})
+            mean = centre
             if spread < 0:
                 raise InputError(name, f"must not be negative, got {spread}")
             var = _scalar("var", spread if sd is None else spread * spread)
-        state = self.__dict__
+            if sd is not None:
+                state["_sd"] = spread
         state["mean"], state["var"] = mean, var
 
     @property
     def sd(self) -> float:
-        return math.sqrt(self.var)
+        return float(self.__dict__.get("_sd", math.sqrt(self.var)))
+
+    def fields(self) -> dict[str, Any]:
+        spread = {"sd": self.sd} if "_sd" in self.__dict__ else {"var": self.var}
+        return {"mean": self.mean} | spread
+
+    def replace(self, **changes: Any) -> Self:
+        kept = {"mean": self.mean} if changes.keys() & {"var", "sd"} else self.fields()
+        return type(self)(**kept | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Normal) and (self.mean, self.var) == (other.mean, other.var)
+
+    def __hash__(self) -> int:
+        return hash((self.mean, self.var))
 
 
 @description
-class MultivariateNormal(Description):
+class MultivariateNormal(Law):
     """Give `cov`, or a `factor` F with cov = F F'.
 
     Symmetry and definiteness are not enforced here: they are things the gate checks.
@@ -60,9 +107,10 @@ class MultivariateNormal(Description):
     cov: Floats
     factor: Floats | None
 
-    def __init__(self, *, mean: Any, cov: Any = None, factor: Any = None) -> None:
+    def __init__(self, mean: Any, cov: Any = None, *, factor: Any = None) -> None:
         if (cov is None) == (factor is None):
             raise InputError("cov and factor", "give exactly one of them")
+        given = {"mean": mean, "cov": cov, "factor": factor}
         if factor is not None:
             factor = frozen_array("factor", factor, 2)
             cov = factor @ factor.T
@@ -71,6 +119,7 @@ class MultivariateNormal(Description):
         if cov.shape != (len(mean), len(mean)):
             raise InputError("cov", f"has shape {cov.shape} but mean has {len(mean)} entries")
         self._store(mean=mean, cov=cov, factor=factor)
+        self._note_rounding(**given)
 
     def fields(self) -> dict[str, Any]:
         values = super().fields()
@@ -78,25 +127,28 @@ class MultivariateNormal(Description):
 
 
 @description
-class Bernoulli(Description):
+class Bernoulli(Law):
+    """The law of an outcome that is 1 with probability `p`, and otherwise 0."""
+
     p: float
 
-    def __post_init__(self) -> None:
-        p = self.p if type(self.p) is float else _scalar("p", self.p)
+    def __init__(self, p: float) -> None:
+        p = p if type(p) is float else _scalar("p", p)
         if not 0 <= p <= 1:
             raise InputError("p", f"must be between 0 and 1, got {p}")
         self._store(p=p)
 
 
 @description
-class Point(Description):
+class Point(Law):
     """A prediction with no variance, or a point mass. `mean` is a number or a vector."""
 
     mean: Any
 
-    def __post_init__(self) -> None:
-        mean = frozen_array("mean", np.squeeze(self.mean), 1)
-        self._store(mean=float(mean[0]) if len(mean) == 1 else mean)
+    def __init__(self, mean: Any) -> None:
+        entries = frozen_array("mean", np.squeeze(mean), 1)
+        self._store(mean=float(entries[0]) if len(entries) == 1 else entries)
+        self._note_rounding(mean=mean)
 
 
 def _points(value: Any) -> Floats:
@@ -104,47 +156,59 @@ def _points(value: Any) -> Floats:
     return frozen_array("points", rows, 2)
 
 
+def _without_fractions(weights: Any) -> Any:
+    """Only the ratios of weights matter, and as whole numbers 1/3 and 2/3 need no rounding."""
+    if not (np.iterable(weights) and all(isinstance(weight, Rational) for weight in weights)):
+        return weights
+    common = math.lcm(*(weight.denominator for weight in weights))
+    return [weight * common for weight in weights] if 1 < common <= 2**53 else weights
+
+
 @description
-class Discrete(Description):
+class Discrete(Law):
     """Mass proportional to `weights` on `points`: numbers, or one row a point."""
 
     points: Floats
     weights: Floats
 
-    def __init__(self, *, points: Any, weights: Any = None) -> None:
+    def __init__(self, points: Any, weights: Any = None) -> None:
+        given = {"points": points, "weights": _without_fractions(weights)}
         points = _points(points)
-        weights = frozen_array("weights", np.ones(len(points)) if weights is None else weights, 1)
+        weights = np.ones(len(points)) if weights is None else given["weights"]
+        weights = frozen_array("weights", weights, 1)
         if len(weights) != len(points):
             raise InputError("weights", f"has {len(weights)} entries for {len(points)} points")
         if weights.min() < 0 or weights.max() == 0:
             raise InputError("weights", f"must be non-negative and not all 0: {weights.tolist()}")
         self._store(points=points, weights=weights)
+        self._note_rounding(**given)
 
 
 @description
-class Draws(Description):
+class Draws(Law):
     """Independent draws from a posterior, one row each."""
 
     points: Floats
 
-    def __post_init__(self) -> None:
-        self._store(points=_points(self.points))
+    def __init__(self, points: Any) -> None:
+        self._store(points=_points(points))
+        self._note_rounding(points=points)
 
 
 @description
-class Marginals(Description):
+class Marginals(Law):
     """The mean and variance of some coordinates of a product posterior."""
 
     coordinates: Integers
     mean: Floats
     var: Floats
 
-    def __post_init__(self) -> None:
-        coordinates = index_rows("coordinates", self.coordinates, low=-(2**63)).copy()
+    def __init__(self, coordinates: Any, mean: Any, var: Any) -> None:
+        coordinates = index_rows("coordinates", coordinates, low=-(2**63)).copy()
         coordinates.flags.writeable = False
         self._store(coordinates=coordinates)
-        for name in ("mean", "var"):
-            values = np.array(getattr(self, name), dtype=np.float64, ndmin=1)
+        for name, given in (("mean", mean), ("var", var)):
+            values = np.array(given, dtype=np.float64, ndmin=1)
             if values.shape != coordinates.shape or not np.isfinite(values).all():
                 raise InputError(name, f"expected a finite number for each coordinate: {values}")
             values.flags.writeable = False

@@ -62,6 +62,7 @@ def instance(name: str, value: object, kind: type) -> None:
 
 def frozen_array(name: str, value: Any, ndim: int) -> Floats:
     """A read-only copy with `ndim` axes. Missing leading axes have length 1."""
+    _refuse_masked(name, value)
     array = _numeric(value)
     if array is None or array.ndim > ndim or array.size == 0:
         kind = "a list of numbers" if ndim == 1 else "a matrix of numbers"
@@ -116,6 +117,20 @@ def single(name: str, value: Any, check: Callable[[Any], NDArray[Any]]) -> NDArr
         raise InputError(name, error.problem) from None
 
 
+def _refuse_masked(name: str, values: Any) -> None:
+    """numpy drops a mask when it converts, and the numbers beneath would be taken for data."""
+    if _is_masked(values):
+        rows = values if np.iterable(values) else [values]
+        row = next(row for row, value in enumerate(rows) if _is_masked(value))
+        raise InputError(name, "has a masked entry; leave it out or fill it in", row)
+
+
+def _is_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not set(map(type, value)) <= {float, int} and any(map(_is_masked, value))
+    return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
+
+
 def _numeric(values: Any) -> NDArray[Any] | None:
     try:
         array = np.asarray(values)
@@ -136,6 +151,7 @@ def _has_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> bool:
 
 
 def _stack(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    _refuse_masked(name, values)
     array = _numeric(values)
     if array is not None and array.ndim and (not len(array) or _has_shape(array.shape[1:], shape)):
         return array.reshape(len(array), *shape)

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...models import Domain, Floats, InputError, Schedule
+from ...models import Box, Domain, Floats, InputError, Schedule
 from ..balls import effort
 from ..line import LineLaw, line_wasserstein
-from .potential import Potential, corners, diameter, project
+from .modes import constrained_mode, smoothed_mode
+from .potential import Potential, corners, diameter, minimiser, project
 
 # Nodes to the standard deviation of one step's noise. At 1.25 a smooth drift leaves 1e-7.
 COARSE, FINE = 1.25, 2.0
@@ -23,12 +24,31 @@ _NEGLIGIBLE = 1e-16
 
 
 def practical_schedule(potential: Potential) -> Schedule:
-    """varsigma = 1/L, gamma = 1/(4L), and steps until the start is forgotten to 1/sqrt(b)."""
-    smoothing = 1 / potential.lipschitz
-    contraction = math.log1p(-smoothing / 4 * potential.convexity)
-    target = -math.log(diameter(potential.model.domain)) - math.log(potential.convexity) / 2
+    """varsigma = min(1/L, 1/(4 g sqrt(L))), where g is the gradient's length at the mode;
+    gamma = 1/(2 (L + 1/varsigma)); and steps until the start is forgotten to 1/sqrt(b)."""
+    domain, lipschitz = potential.model.domain, potential.lipschitz
+    smoothing, slope = 1 / lipschitz, 0.0
+    if domain.dim > 1:
+        mode, width = constrained_mode(potential), lipschitz**-0.5
+        if not np.array_equal(mode, minimiser(potential)):
+            slope = float(np.linalg.norm(potential.gradient(mode)))
+        if slope and not _is_cornered(potential, mode, width / 4):
+            smoothing = min(smoothing, width / 4 / slope)
+    step_size = smoothing / (2 + 2 * smoothing * lipschitz)
+    contraction = math.log1p(-step_size * potential.convexity)
+    target = -math.log(diameter(domain) + slope * smoothing) - math.log(potential.convexity) / 2
     steps = max(1, math.ceil(target / contraction))
-    return Schedule(step_size=smoothing / 4, smoothing=smoothing, steps=steps)
+    return Schedule(step_size=step_size, smoothing=smoothing, steps=steps)
+
+
+def _is_cornered(potential: Potential, mode: Floats, within: float) -> bool:
+    """Whether the smoothing 1/L already projects to the mode, and that is a corner of a box."""
+    domain = potential.model.domain
+    if not isinstance(domain, Box):
+        return False
+    landing = project(domain, smoothed_mode(potential, 1 / potential.lipschitz))
+    from_corner = np.abs(landing - np.array(corners(domain))).min(axis=0)
+    return bool(max(np.linalg.norm(from_corner), np.linalg.norm(landing - mode)) <= within)
 
 
 @dataclass(frozen=True, eq=False)

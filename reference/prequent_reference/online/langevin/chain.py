@@ -30,7 +30,7 @@ class Problem(NamedTuple):
 
 
 @helper
-def _project(problem: Problem, theta: Floats, out: Floats) -> None:
+def project(problem: Problem, theta: Floats, out: Floats) -> None:
     dim, count = theta.shape
     if not problem.radius:
         for k in range(dim):
@@ -93,13 +93,13 @@ def run(
                 interpolant.evaluate(polynomial, box, theta, gradient)
             else:
                 data_gradient(table, theta, gradient)
-            _project(problem, theta, nearest)
+            project(problem, theta, nearest)
             for k in range(dim):
                 for m in range(count):
                     force = problem.eta * gradient[k, m] + convexity * theta[k, m]
                     force += (theta[k, m] - nearest[k, m]) / smoothing
                     theta[k, m] += noise * random.standard_normal() - step_size * force
-        _project(problem, theta, nearest)
+        project(problem, theta, nearest)
         for k in range(dim):
             for m in range(count):
                 particles[k, first + m] = nearest[k, m]

@@ -26,6 +26,11 @@ class DistinctRows:
         self._buffer[place, :-1] = observation
         self._buffer[place, -1] += 1
 
+    def __copy__(self) -> "DistinctRows":
+        twin = DistinctRows(0)
+        twin._buffer, twin._places = self._buffer.copy(), self._places.copy()
+        return twin
+
 
 class RotatedRows:
     """For square loss: `dim` rows with the same gradient as all that were seen, by QR."""
@@ -36,6 +41,11 @@ class RotatedRows:
 
     def add(self, observation: Floats) -> None:
         _rotate_in(self.rows, observation.copy())
+
+    def __copy__(self) -> "RotatedRows":
+        twin = RotatedRows(0)
+        twin.rows = self.rows.copy()
+        return twin
 
 
 @kernel

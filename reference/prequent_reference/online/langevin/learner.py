@@ -1,17 +1,20 @@
 """Algorithm 1: Q_t is the law of a projected Langevin chain, held as independent particles."""
 
 import copy
+import math
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ...models import Ball, Draws, Floats, InputError, LinearGibbs, Schedule
+from ...models import Ball, Box, Draws, Floats, InputError, LinearGibbs, Schedule
 from ...models.validation import instance, single, whole
 from . import chain
 from .gradient import CODES
 from .history import DistinctRows, RotatedRows
+from .mode import descend
 from .prior import draw_prior
-from .schedule import Rule, default_schedule, plan
+from .schedule import Rule, curvature_of, default_schedule, plan
 
 
 class Langevin:
@@ -21,6 +24,9 @@ class Langevin:
     `schedule` is a `Schedule`, or a function from a `Curvature` to one. Each round's chains begin
     at `start` (by default the prior's mode), or with `warm_start` where the last ones ended.
     """
+
+    # Only a head start for the next search, which learners pickled without it can do without.
+    _near_mode: Floats | None = None
 
     def __init__(
         self,
@@ -58,12 +64,14 @@ class Langevin:
         xs, ys = self.model.rows(xs, ys)
         longest = self._running_longest(xs)
         # Every round is planned before any is learnt, so that a refusal changes nothing.
-        schedules = [
-            plan(self.model, self.schedule, self.rounds + row + 1, length)
-            for row, length in enumerate(longest)
-        ]
+        history, schedules = copy.copy(self._history), []
+        observations, guess = np.column_stack((xs, ys)), self._mode_guess()
+        for row, observation in enumerate(observations):
+            history.add(observation)
+            schedules.append(self._plan(history.rows, self.rounds + row + 1, longest[row], guess))
+        self._near_mode = guess
         problem, losses = _problem(self.model), np.empty(len(ys))
-        for row, observation in enumerate(np.column_stack((xs, ys))):
+        for row, observation in enumerate(observations):
             losses[row] = chain.mix_loss(problem, self._particles, xs[row], ys[row])
             self._record(observation, longest[row])
             self._sample(problem, schedules[row])
@@ -76,9 +84,12 @@ class Langevin:
         """
         xs, ys = self.model.rows(xs, ys)
         if longest := self._running_longest(xs):
-            schedule = plan(self.model, self.schedule, self.rounds + len(ys), longest[-1])
-            for observation, length in zip(np.column_stack((xs, ys)), longest, strict=True):
-                self._record(observation, length)
+            history, guess = copy.copy(self._history), self._mode_guess()
+            for observation in np.column_stack((xs, ys)):
+                history.add(observation)
+            schedule = self._plan(history.rows, self.rounds + len(ys), longest[-1], guess)
+            self._history, self._longest, self._near_mode = history, longest[-1], guess
+            self.rounds += len(ys)
             self._sample(_problem(self.model), schedule)
 
     def posterior(self) -> Draws:
@@ -92,6 +103,31 @@ class Langevin:
 
     def _running_longest(self, xs: Floats) -> list[float]:
         return list(np.maximum.accumulate(np.maximum((xs**2).sum(axis=1), self._longest)).tolist())
+
+    def _mode_guess(self) -> Floats:
+        return np.array(self._start if self._near_mode is None else self._near_mode)
+
+    def _plan(self, rows: Floats, rounds: int, longest: float, guess: Floats) -> Schedule:
+        """`guess` is moved towards the mode, so that the next round's search is short."""
+        curvature = curvature_of(self.model, rounds, longest)
+        if isinstance(self.schedule, Schedule) or self.model.dim == 1:
+            return plan(self.schedule, curvature)
+        domain, lipschitz = self.model.domain, curvature.lipschitz
+        search = partial(descend, _problem(self.model), rows, curvature.convexity, lipschitz)
+        if not search(0.0, guess):
+            return plan(self.schedule, curvature)
+        # Again from a fixed point, so that the schedule does not depend on how the rows came.
+        mode, smoothed = self._start.copy(), self._start.copy()
+        pressure, cornered = search(0.0, mode), False
+        if isinstance(domain, Box):
+            search(1 / lipschitz, smoothed)
+            landing = np.clip(smoothed, domain.lower, domain.upper)
+            corner = np.where(
+                landing - domain.lower < domain.upper - landing, domain.lower, domain.upper
+            )
+            gap = max(math.dist(landing, corner), math.dist(landing, mode))
+            cornered = 4 * gap * math.sqrt(lipschitz) <= 1
+        return plan(self.schedule, curvature.replace(pressure=pressure, cornered=cornered))
 
     def _record(self, observation: Floats, longest: float) -> None:
         self._history.add(observation)

@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ASV := $(BIN)/asv
-# What bench-compare compares, and which benchmarks. Fitted exponents are too noisy for it.
+# What bench-compare compares, and which benchmarks. Fitted exponents are too noisy for it, and
+# asv matches their parameters too, so the pattern stops at the first bracket.
 OLD ?= HEAD~1
 NEW ?= HEAD
-BENCH ?= \.time_
+BENCH ?= ^[\w.]+\.time_
 
 .PHONY: audit test lint install bench bench-quick bench-calls bench-compare bench-site bench-peers
 

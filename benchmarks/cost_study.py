@@ -1,4 +1,4 @@
-"""How often the cost gate errs, while another process keeps a core busy."""
+"""How often the cost gate errs, while other processes keep every core busy."""
 
 import argparse
 import multiprocessing
@@ -92,12 +92,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--no-load", action="store_true", help="the machine is busy already")
+    parser.add_argument("-k", default="", help="only subjects that contain this")
     options = parser.parse_args()
     runs = range(options.runs)
-    if not options.no_load:
+    cores = 0 if options.no_load else multiprocessing.cpu_count()
+    for _ in range(cores):
         multiprocessing.Process(target=load, daemon=True).start()
     print("| Subject | Holds | Violated | Undecided | Longest run (CPU s) |\n|---|---|---|---|---|")
     for name, run in RUNS.items():
+        if options.k not in name:
+            continue
         codes, longest = Counter(), 0.0
         for seed in runs:
             start = time.process_time()

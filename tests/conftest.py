@@ -1,6 +1,8 @@
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,12 +19,19 @@ def project():
 
 
 @pytest.fixture
+def learners(project):
+    """tests/learners.py, as a user's own file in the working folder."""
+    Path("learners.py").write_text((project / "tests" / "learners.py").read_text())
+    return SimpleNamespace(**runpy.run_path("learners.py"))
+
+
+@pytest.fixture
 def command():
     """Run the real command in a new process."""
 
-    def run(*arguments):
+    def run(*arguments, **options):
         words = [sys.executable, "-m", "prequent", *map(str, arguments)]
-        return subprocess.run(words, capture_output=True, text=True, check=False)
+        return subprocess.run(words, capture_output=True, text=True, check=False, **options)
 
     return run
 

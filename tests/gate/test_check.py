@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import prequent as pq
+from prequent.cli.gate import params_from
 from prequent.gate.zoo import RIGHT
 
 COVARIANCE = next(s.make for s in RIGHT if s.name == "ridge.covariance")
@@ -125,6 +126,12 @@ def test_hyperparameters_can_be_pinned_or_narrowed():
     assert all(0.5 <= model.noise_var <= 4 for model in seen)
 
 
+def test_settings_as_people_type_them():
+    typed = ["a=.5", "b=2.", "c=.1..2", "d=[.5, 1]", "e=RBF", "f=1e-3"]
+    expected = {"a": 0.5, "b": 2.0, "c": (0.1, 2), "d": [0.5, 1], "e": "rbf", "f": 0.001}
+    assert params_from(typed) == expected
+
+
 def test_a_pinned_expanding_filter_raises_no_alarm():
     (kalman,) = (s.make for s in RIGHT if s.name == "state-space.kalman")
     model = pq.StateSpace(
@@ -174,6 +181,9 @@ def test_a_hopeless_stream_is_undecided():
         ("learner.py:Ridge --model ridge --set noise=1", "it has dim, prior_var, noise_var"),
         ("learner.py:Ridge --model ridge --set noise_var=-1", "must be positive"),
         ("learner.py:Ridge --model ridge --budget 1 --contracts-only", "no rank or budget"),
+        ("learner.py:Ridge --model ridge --set dim=1000000000", "between 1 and 2000"),
+        ("learner.py:Ridge --model ridge --set noise_var=0,5", "expected a number"),
+        ("learner.py:Ridge --model ridge --timeout 0", "must be positive"),
         ("learner.py:Ridge --model gibbs --set dim=4", "stops at dimension 3"),
     ],
 )

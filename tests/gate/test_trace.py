@@ -1,4 +1,8 @@
+import bz2
+import gzip
+import lzma
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -260,3 +264,117 @@ def test_the_awk_example_passes_every_case_and_a_fault_in_it_does_not(cli, proje
             log = subprocess.check_output(["awk", program, model, stream], text=True)
             assert judge(log, model).verdict == verdict, stream
     assert len(list(Path("out").iterdir())) == 16
+
+
+COLUMNS = columns_of(ZOO["ridge.covariance"].make, RIDGE)
+INPUTS = {name: COLUMNS[name] for name in ("x0", "x1", "y")}
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        *((name, COLUMNS["mean"]) for name in ("pred", "Prediction", "y_hat", "mu", "pred_mean")),
+        *((name, COLUMNS["var"]) for name in ("variance", "sigma2", "Pred Var")),
+        *((name, np.sqrt(COLUMNS["var"])) for name in ("std", "sigma", "y_std")),
+        ("nll", COLUMNS["loss"]),
+        ("log_prob", -COLUMNS["loss"]),
+    ],
+)
+def test_usual_names_are_read_even_beside_our_own(name, values):
+    for factor, verdict in ((1, "holds"), (100, "violated")):
+        assert judge(text_of(COLUMNS | {name: factor * values})).verdict == verdict
+
+
+def test_a_probability_is_read_and_a_decision_is_not():
+    model = pq.BetaBernoulli(alpha=1, beta=3)
+    assert judge("x,y,prob\n1,1,0.25\n1,0,0.9000000\n", model).verdict == "violated"
+    assert judge("x,y,prob,pred\n1,1,0.2500000,0\n1,0,0.4000000,0\n", model).verdict == "holds"
+
+
+def test_a_run_lists_the_columns_that_it_checked_and_ignored():
+    judge(text_of(INPUTS | {"pred": COLUMNS["mean"], "spread": COLUMNS["var"]}))
+    assert pq.trace("log.csv", RIDGE).scope == (
+        "Columns compared with the reference: pred (as mean).",
+        "Columns ignored: spread.",
+    )
+
+
+@pytest.mark.parametrize("wrong", [np.nan, np.inf, 99.0])
+def test_a_budget_judges_every_column(wrong):
+    text = text_of(COLUMNS | {"mean": np.full(40, wrong)})
+    assert judge(text, budget=0.01).verdict == "violated"
+
+
+def test_a_budget_needs_a_law_or_a_loss():
+    with pytest.raises(pq.InputError, match="a budget needs"):
+        judge(text_of(INPUTS | {"var": COLUMNS["var"], "sd": COLUMNS["var"]}), budget=0.01)
+
+
+def test_a_budget_finer_than_the_printed_digits_is_undecided():
+    assert judge(text_of(COLUMNS, "%.2f", "%.17g"), budget=1e-6).verdict == "undecided"
+    assert judge(text_of(COLUMNS, "%.2f", "%.17g"), budget=0.1).verdict == "holds"
+
+
+def as_r_writes_it(text, quote='"'):
+    header, *rows = text.replace(",", " ").splitlines()
+    named = (f"{quote}{number}{quote} {row}" for number, row in enumerate(rows, start=1))
+    return "\n".join([" ".join(quote + name + quote for name in header.split()), *named])
+
+
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_a_table_from_r(quote):
+    assert judge(as_r_writes_it(CLEAN, quote)).ratio == judge(CLEAN).ratio
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin", "log.csv.gz", "log.csv.bz2", "log.csv.xz"])
+def test_a_log_that_is_piped_or_compressed(command, name):
+    Path("model.toml").write_text(model_text(RIDGE).replace('"ridge"', '"Ridge"'))
+    for module, suffix in ((gzip, "gz"), (bz2, "bz2"), (lzma, "xz")):
+        Path(f"log.csv.{suffix}").write_bytes(module.compress(CLEAN.encode()))
+    done = command("trace", name, "--model", "model.toml", input=CLEAN)
+    assert (done.returncode, done.stdout.split()[7:11]) == (
+        0,
+        ["trace.agreement", "ridge", "holds", "40"],
+    )
+
+
+def test_a_compressed_log_that_is_cut_short():
+    Path("log.csv.gz").write_bytes(gzip.compress(CLEAN.encode())[:-20])
+    with pytest.raises(pq.InputError, match="cannot be read"):
+        pq.trace("log.csv.gz", RIDGE)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"x0": 1, "x1": 2, "y": 3, "mean": 0}\n' * 3, "is JSON"),
+        ("[" + '{"x0": 1, "x1": 2, "y": 3, "mean": 0}, ' * 5000 + "{}]", "is JSON"),
+        (",".join(f"name{k}" for k in range(20_000)) + "\n1\n", "and 19,980 more"),
+    ],
+    ids=["lines", "array", "wide"],
+)
+def test_a_message_stays_short(text, message):
+    with pytest.raises(pq.InputError, match=message) as error:
+        judge(text)
+    assert len(str(error.value)) < 400
+
+
+def test_memory_follows_the_columns_that_are_used():
+    names, filler = ",".join(f"a_long_name_{k}" for k in range(10_000)), "10," * 10_000
+    text = f"{names},x0,x1,y,mean\n" + f"{filler}0,0,1,0\n" * 300
+    tracemalloc.start()
+    try:
+        Path("log.csv").write_text(text)
+        tracemalloc.reset_peak()
+        assert pq.trace("log.csv", RIDGE).results[0].cases == 300
+        assert tracemalloc.get_traced_memory()[1] < 40e6  # All the cells would take 170 MB.
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("var", "verdict"), [(2 * 5000 / 64 + 1, "holds"), (1, "violated")])
+def test_one_row_of_very_many_features(var, verdict):
+    text = ",".join(column_names("x", 5000)) + ",y,mean,var\n" + "0.125," * 5000 + f"1,0,{var}\n"
+    assert judge(text, pq.Ridge(dim=5000, prior_var=2, noise_var=1)).verdict == verdict
+    with pytest.raises(pq.InputError, match="the limit is 20,000"):
+        judge(text, pq.Ridge(dim=10**9, prior_var=2, noise_var=1))

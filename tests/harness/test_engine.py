@@ -1,16 +1,23 @@
 import json
 import math
 from fractions import Fraction
+from types import SimpleNamespace
 
+import hypothesis
 import numpy as np
 import pytest
 from flint import arb
 from hypothesis import assume
 from hypothesis import strategies as st
+from hypothesis.internal import constants_ast
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.conjecture.optimiser import Optimiser
 
 import prequent as pq
+from prequent.engine import hypothesis_state
 from prequent.engine.claim import NotApplicable
 from prequent.engine.codec import decode, encode
+from prequent.engine.hypothesis_state import isolated
 from prequent.engine.search import search
 
 E = pq.Enclosure
@@ -27,7 +34,11 @@ E = pq.Enclosure
         (pq.at_most(E(2e-30), E(1e-30)), "violated"),
         (pq.at_most(E(1.0, 0.1), 1.05), "undecided"),
         (pq.at_most(E(1.1, 0.1), 1.05), "undecided"),
-        (pq.at_most(E(0.0, 1e-17), E(0.0)), "holds"),
+        (pq.at_most(E(0.0, 1e-17), E(0.0)), "undecided"),
+        (pq.at_most(E(1.0, 1e-17), E(1.0)), "holds"),
+        (pq.at_most(2e-30, 1e-30), "violated"),
+        (pq.close(2e-20, 1e-20, 1e-9), "undecided"),
+        (pq.close(2e-20, 0, 1e-9), "holds"),
         (pq.at_most(math.nan, 1), "undecided"),
         (pq.at_most(arb.nan(), 1), "undecided"),
         (pq.at_most(math.inf, math.inf), "undecided"),
@@ -129,6 +140,13 @@ def test_the_seed_alone_fixes_the_cases(tmp_path, monkeypatch):
     __import__("unrelated")
     assert drawn(0) == before != drawn(1)
 
+    # The same literals do change the cases once they are let in, so the test above can fail.
+    literals = constants_ast.Constants(integers=set(range(1000, 9000, 37)))
+    monkeypatch.setattr(
+        hypothesis_state, "constants_ast", SimpleNamespace(Constants=lambda: literals)
+    )
+    assert drawn(0) != before
+
 
 @pytest.mark.parametrize(
     ("verdicts", "code"),
@@ -144,3 +162,47 @@ def test_exit_codes(verdicts, code):
     report = pq.Report("audit", [pq.Result(id=v, verdict=pq.Verdict(v)) for v in verdicts.split()])
     assert report.exit_code == code
     assert bool(report) == report.ok == (code == 0)
+
+
+def drawn_cases():
+    seen = []
+    run(lambda n: (seen.append(n) or 0, 1), {"n": st.integers(0, 10**9)}, budget=50)
+    return seen
+
+
+def test_the_users_own_hypothesis_changes_nothing(monkeypatch):
+    before = drawn_cases()
+
+    @hypothesis.settings(max_examples=1, database=None, deadline=None)
+    @hypothesis.given(st.just(0))
+    def nested(_):
+        assert drawn_cases() == before
+
+    nested()
+    hypothesis.settings.register_profile("other", backend="hypothesis-urandom", max_examples=3)
+    previous = hypothesis.settings.get_current_profile_name()
+    hypothesis.settings.load_profile("other")
+    try:
+        assert drawn_cases() == before
+    finally:
+        hypothesis.settings.load_profile(previous)
+
+
+def test_a_private_name_that_hypothesis_drops_is_noticed(monkeypatch):
+    monkeypatch.delattr(providers, "_get_local_constants")
+    with pytest.raises(AttributeError, match="_get_local_constants"), isolated(lambda: None):
+        pass
+
+
+def test_the_search_ends_when_hypothesis_only_revisits_cases(monkeypatch):
+    def spin(self):
+        while True:
+            self.engine.cached_test_function(self.current_data.choices)
+
+    monkeypatch.setattr(Optimiser, "hill_climb", spin)
+    assert run(lambda n: (n, 20_000)).verdict == "holds"
+
+
+def test_a_strategy_that_raises_now_and_then_is_reported():
+    result = run(lambda n: (0, 1), {"n": st.integers(0, 50).map(lambda n: 1 / (n % 7 - 3))})
+    assert (result.trouble, "ZeroDivisionError" in result.detail) == (2, True)

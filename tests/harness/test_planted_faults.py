@@ -79,6 +79,7 @@ FAULTS = {
     "gibbs.learner_law": [DROPPED_ETA, HALVED_VARIANCE],
     "gibbs.learner_law_2d": [DROPPED_ETA, wrapping(langevin, "_problem", ball_as_box)],
     "gibbs.tracking": [wrapping(chain, "practical_schedule", lambda f, u: f(u).replace(steps=5))],
+    "gibbs.boundary": [wrapping(langevin, "descend", lambda *_: 0.0)],
     "gibbs.total_variation": [
         wrapping(
             chain, "drifted", lambda f, u, *a: f(replace(u, model=u.model.replace(eta=1.0)), *a)

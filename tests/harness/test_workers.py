@@ -66,12 +66,13 @@ def test_a_killed_worker_is_retried_or_reported(claims_file, request, on_cluster
     assert pq.audit("dies.once", claims_file, **where).ok
     assert Path("died").exists()
     report = pq.audit("dies.always" if on_cluster else "[fd]i", claims_file, **where)
-    assert (report["dies.always"].verdict, report.exit_code) == ("undecided", 4)
+    assert (report["dies.always"].verdict, report.exit_code) == ("undecided", 2)
+    assert "sides ended the process with exit code 1" in report["dies.always"].detail
     assert all(result.verdict == "holds" for result in report.results if result.id != "dies.always")
 
 
 def test_no_scheduler_there(cli, monkeypatch):
-    monkeypatch.setattr("prequent.engine.runner._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("prequent.engine.cluster._CONNECT_SECONDS", 0.2)
     done = cli("audit", "-k", "E2", "--scheduler", "tcp://127.0.0.1:1")
     assert done.returncode == 2
     assert "cannot connect" in done.stderr

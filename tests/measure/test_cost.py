@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,7 @@ def costing(price):
 @pytest.fixture
 def counted(monkeypatch):
     monkeypatch.setattr(timing, "clock", lambda: Work.now)
+    monkeypatch.setattr(timing, "tick", lambda: 0.0)
     monkeypatch.setattr(anyone, "_MOST_ROUNDS", 2**13)
 
 
@@ -138,7 +140,9 @@ def test_a_leak_in_a_built_in_learner_is_a_breach(monkeypatch):
 def test_the_papers_time_claims_all_run(monkeypatch):
     # One pair of ticks decides nothing, but takes each measurement through all its steps.
     monkeypatch.setattr(timing, "clock", itertools.count().__next__)
+    monkeypatch.setattr(timing, "tick", lambda: 0.0)
     monkeypatch.setattr(timing, "PAIRS", 1)
+    monkeypatch.setattr(timing, "MOST_PAIRS", 1)
     report = pq.cost(pattern="time")
     assert [(result.verdict, result.trouble) for result in report.results] == [("undecided", 0)] * 8
 
@@ -161,10 +165,40 @@ def test_one_stray_timing_does_not_hide_a_slow_cubic_update(monkeypatch):
     """On this clock the first 11 pairs use 5 s, and one of them is disturbed."""
     spent, quick = [], iter([0.004] * 3 + [0.009] + [0.004] * 50)
 
-    def large():
+    def large(_):
         spent.append(0.45)
-        return 0.4
+        return 0.4, 1
 
     monkeypatch.setattr(timing, "clock", lambda: sum(spent))
-    result = timing.compare(Growth("J", "", "", "J", 2), (321, 1921), lambda: next(quick), large)
+    monkeypatch.setattr(timing, "tick", lambda: 0.0)
+    growth = Growth("J", "", "", "J", 2)
+    result = timing.compare(growth, (321, 1921), lambda _: (next(quick), 1), large)
     assert (result.verdict, result.cases) == ("violated", 22)
+
+
+def test_one_stray_timing_does_not_leave_a_flat_learner_undecided(counted):
+    """A round of the third late block is held up, and there is no time to go further."""
+    slow = costing(lambda self: 100 + 1e5 * (self.rounds == 2**13 + 400))
+    result = pq.cost(slow, "ridge", pattern="time")["time_in_t"]
+    assert (result.verdict, result.cases) == ("holds", 22)
+
+
+@pytest.mark.parametrize(("make", "verdict"), [(Work, "holds"), (RESCAN, "violated")])
+def test_blocks_grow_to_fit_a_coarse_clock(monkeypatch, make, verdict):
+    def coarse():
+        Work.now += 1e-5
+        return Work.now // 0.015625 * 0.015625
+
+    monkeypatch.setattr(timing, "clock", coarse)
+    monkeypatch.setattr(timing, "PATIENCE", 1e9)
+    monkeypatch.setattr(anyone, "_MOST_ROUNDS", 2**16)
+    monkeypatch.setattr(anyone, "_PATIENCE", 5)
+    assert timing.tick() == 0.015625
+    report = pq.cost(make, "ridge", pattern="time", dim_order=2)
+    assert [result.verdict for result in report.results] == [verdict, "holds"]
+
+
+def test_bench_compare_leaves_out_the_fitted_exponents(project):
+    (pattern,) = re.findall(r"^BENCH \?= (.*)", (project / "Makefile").read_text(), re.MULTILINE)
+    assert re.search(pattern, "learners.SparseGP.time_update(17)")
+    assert not re.search(pattern, "harness.Exponents.track_exponent('sparse.time_in_t')")

@@ -11,7 +11,11 @@ import prequent as pq
 from prequent.cases.files.dataset import read_dataset
 from prequent.engine.codec import decode
 from prequent.measure.price import gibbs, gp
+from prequent.measure.price.ladder import Ladder, Run, first_enough
+from prequent.measure.price.meaning import cost_remark
 from prequent_reference.exact import factored
+from prequent_reference.exact.gibbs.potential import phi
+from prequent_reference.exact.gibbs.unconstrained import square_losses
 
 DATA = files("prequent.cases") / "data"
 XS = np.random.default_rng(0).uniform(100, 200, 300)
@@ -131,10 +135,7 @@ def test_a_gibbs_loss_is_a_log_density(loss):
         delta=0.8 if loss == "huber" else None,
     )
     ticks = np.linspace(-80, 80, 160_001)
-    mass = (
-        np.exp(-0.6 * (gibbs.phi(model, ticks, 0 * ticks) + gibbs._log_normaliser(model))).sum()
-        / 1000
-    )
+    mass = np.exp(-0.6 * (phi(model, ticks, 0 * ticks) + gibbs._log_normaliser(model))).sum() / 1000
     assert mass == pytest.approx(1)
 
 
@@ -286,3 +287,125 @@ def test_labels_stay_text(cli):
 def test_bad_requests(xs, ys, model, options, message):
     with pytest.raises(pq.InputError, match=message):
         pq.price(xs, ys, model, **options)
+
+
+RANDOM = np.random.default_rng(2)
+GROUPS = RANDOM.zipf(1.8, 600).clip(max=5)
+
+
+def test_a_loss_far_below_exact_bayes_is_not_close_to_it():
+    runs = [Run(np.array([loss]), budget={"m": m}) for m, loss in enumerate([-3.3, 0.005, 0.0])]
+    assert first_enough(runs, runs[-1], 0.01).budget == {"m": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "rival"), [({}, "a naive predictor"), ({"family": "poisson"}, "its own prior")]
+)
+def test_a_model_that_is_clearly_beaten_gets_no_budget(options, rival):
+    visits = np.random.default_rng(0).negative_binomial(0.2, 0.05, 600)
+    answer = pq.price(GROUPS, visits, "sequence", **options)
+    assert (answer.budget, answer.exit_code) == (None, 3)
+    assert f"does not fit these data: {rival}" in str(answer)
+
+
+@pytest.mark.parametrize(
+    ("ys", "family"),
+    [
+        (RANDOM.normal(50_000 + 3000 * GROUPS, 5000).round(), "gaussian"),
+        (RANDOM.normal(2000 + GROUPS, 2).round(), "gaussian"),
+        (RANDOM.poisson(1000 * GROUPS), "poisson"),
+        (RANDOM.poisson(GROUPS / 2), "poisson"),
+        (1 + RANDOM.binomial(1, GROUPS / 6), "bernoulli"),
+    ],
+)
+def test_the_family_is_the_one_that_fits(ys, family):
+    assert decode(figures(pq.price(GROUPS, ys, "sequence"))["model"]).family == family
+
+
+def test_the_square_loss_has_an_exact_answer_in_any_dimension():
+    xs = np.random.default_rng(0).normal(size=(100, 4))
+    answer = pq.price(xs, xs @ [1, 2, 0, -1] + NOISE[:100], "gibbs", tolerance=0.3)
+    assert figures(answer)["reference"]["exact"]
+    assert answer.ok
+
+
+def test_the_closed_form_is_the_certified_integral_until_the_domain_cuts_it():
+    xs, ys = np.random.default_rng(0).normal(size=(2, 6, 2))
+    for radius, tight in ((12, True), (1.5, False)):
+        model = pq.LinearGibbs(
+            loss="square",
+            domain=pq.Ball(radius=radius, dim=2),
+            penalty=0.3,
+            eta=0.7,
+            prior_precision=2,
+        )
+        pairs = zip(
+            square_losses(model, xs, ys[:, 0]), pq.exact.losses(model, xs, ys[:, 0]), strict=True
+        )
+        for closed, certified in pairs:
+            assert abs(closed.mid - certified.mid) <= closed.radius
+            assert (closed.radius < 1e-11) == tight
+
+
+def test_the_ladders_schedule_stiffens_against_a_boundary_too():
+    curvature = pq.Curvature(rounds=9, lipschitz=100.0, convexity=1e-9, diameter=4.0, pressure=50.0)
+    assert gibbs._schedule(3, curvature) == pq.Schedule(
+        step_size=1 / 4200, smoothing=1 / 2000, steps=3
+    )
+
+
+def test_an_order_that_drives_the_answer_is_pointed_out(monkeypatch):
+    monkeypatch.setattr(gibbs, "_MOST_WORK", 4e9)
+    xs = np.random.default_rng(0).normal(size=400)
+    late = 1.0 * (xs + np.random.default_rng(1).logistic(size=400) > 0)
+    order = np.argsort(late, kind="stable")
+    assert "sorted" not in str(pq.price(xs, late, "gibbs", tolerance=0.03))
+    remark = "drives the answer: they are sorted by y0"
+    assert remark in str(pq.price(xs[order], late[order], "gibbs", tolerance=0.03))
+
+
+@pytest.mark.parametrize(("seconds", "said"), [(1.0, False), (3.0, True)])
+def test_a_budget_dearer_than_exact_bayes_is_pointed_out(seconds, said):
+    chosen = Run(np.zeros(1), seconds, budget={"J": 9})
+    assert bool(cost_remark(Ladder([chosen], Run(np.zeros(1), 2.0), None, None, chosen))) == said
+
+
+@pytest.mark.parametrize("model", ["gp", "sequence", "gibbs"])
+def test_outcomes_whose_squares_vanish_are_refused(model):
+    with pytest.raises(pq.InputError, match="change its unit"):
+        pq.price(XS, 1e-200 * YS, model)
+
+
+@pytest.mark.parametrize("label", ['"# 1"', "# 1", "#1", "# east", "#"])
+def test_a_label_may_begin_like_a_comment(label):
+    Path("d.csv").write_text(f"x,y\n{label},1\n# a note\nA,0\n# and, another\n{label},0\n")
+    data = read_dataset(Path("d.csv"), "x", "y", labels=True)
+    assert (data.ys.tolist(), data.comments) == ([1, 0, 0], 2)
+
+
+def test_a_row_of_numbers_may_be_commented_out():
+    assert read([1, "# 2", "#3", 4]).xs[:, 0].tolist() == [1, 4]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_names_in_any_usual_encoding(encoding):
+    Path("d.csv").write_bytes("Größe;Preis €\ngroß;1\nklein;2\n".encode(encoding))
+    data = read_dataset(Path("d.csv"), "Größe", "Preis €", labels=True)
+    assert data.inputs[0].values == ["groß", "klein"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$1488.11", "-$2", "($1,000.50)"], [1488.11, -2, -1000.5]),
+        (["1.488,11 €", "2 €"], [1488.11, 2]),
+        (["12.5%", "3 %"], [0.125, 0.03]),
+    ],
+)
+def test_money_and_percentages(cells, values):
+    assert read(cells).xs[:, 0].tolist() == values
+
+
+def test_two_currencies_in_one_column_are_refused():
+    with pytest.raises(pq.InputError, match=r"line 3: .* is not in \$"):
+        read(["$1.5", "€2"])

@@ -70,6 +70,27 @@ def chains(draw: DrawFn, dim: int) -> Case:
 
 
 @st.composite
+def pressed(draw: DrawFn) -> Case:
+    """A few rows, repeated often, whose best fit lies beyond a face of the domain.
+
+    They lean together, so that a push past one face would drag the other coordinates along.
+    """
+    model = draw(models((2, 3), penalty=away_from_one(-1, 0), eta=away_from_one(-0.5, 0.25)))
+    axis, leaning = np.eye(model.dim)[0], np.ones(model.dim)
+    tilts = draw(st.lists(exactly(model.dim, steps(-0.5, 0.5, 4)), min_size=1, max_size=2))
+    xs = [axis.tolist(), *(((leaning + tilt) * 0.75).tolist() for tilt in tilts)]
+    if model.classifies:
+        ys = [1.0, *draw(exactly(len(tilts), st.sampled_from([1.0, -1.0])))]
+    else:
+        ys = [draw(steps(4, 8, 2)), *draw(exactly(len(tilts), steps(-2, 2, 2)))]
+    wall = draw(steps(0.125, 0.375, 8))
+    box = Box(lower=-3 * leaning, upper=3 * leaning + (wall - 3) * axis)
+    domain = draw(st.sampled_from([box, Ball(radius=wall, dim=model.dim)]))
+    repeats = round(1000 * draw(scales(-1.5, 0.5)))
+    return {"model": model.replace(domain=domain), "xs": xs, "ys": ys, "repeats": repeats}
+
+
+@st.composite
 def tilted(
     draw: DrawFn, dims: tuple[int, ...] = (1,), loss: SearchStrategy[str] = losses, inputs: int = 2
 ) -> Case:

@@ -46,9 +46,8 @@ def general_design(model: LinearGibbs, x: list[float], target: list[float]) -> C
     wanted = -model.penalty * np.dot(x, target) / np.dot(x, x)
     chance = np.clip((wanted - down) / (up - down), 0, 1)
     best = Atoms(np.array([x, x]), np.array([1.0, -1.0]), np.array([chance, 1 - chance]))
-    return at_most(
-        risks.drift(model, best, point), 0.0, f"|E gradient| at best, P(y=1)={chance:.4f}"
-    )
+    what = f"|E gradient| at best, P(y=1)={chance:.4f}"
+    return at_most(risks.drift(model, best, point), tolerances.QUADRATURE, what)
 
 
 @claim("erratum.E2", "Example 3.3(i), Assumption 3.2", expect="refuted", examples=_GENEROUS)

@@ -1,7 +1,9 @@
 """Collect claims, from the package or from a user's file, and audit them."""
 
 from collections import Counter
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, wraps
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -9,10 +11,14 @@ from typing import Any
 
 from prequent_reference.models import InputError
 
-from ..engine import Claim, Report, Result
-from ..engine.files import SAVE_TO, Script
-from ..engine.runner import Progress, Task, matches, run
+from ..engine import Claim, Comparison, Report, Result, Verdict
+from ..engine.claim import comparisons_in
+from ..engine.journal import calling
+from ..engine.runner import Progress, consult, run
+from ..engine.saved import SAVE_TO
+from ..engine.scripts import Script
 from ..engine.search import search
+from ..engine.task import TIMEOUT, Author, Task, matches
 
 # In the order of the table. They are imported on demand, since most of them load the compiler.
 _TOPICS = (
@@ -54,7 +60,28 @@ def _collect(script: Script | None) -> dict[str, Claim]:
         raise InputError(where, "defines no pq.Claim at its top level")
     if repeated := [name for name, n in Counter(c.id for c in claims).items() if n > 1]:
         raise InputError(where, f"has more than one claim with the id {repeated[0]!r}")
-    return {claim.id: claim for claim in claims}
+    return {claim.id: claim if script is None else _watched(claim) for claim in claims}
+
+
+def _watched(claim: Claim) -> Claim:
+    """A user's claim, with its calls marked for the supervisor. Its sides may be a generator."""
+
+    @wraps(claim.sides)
+    def sides(**case: Any) -> Iterator[Comparison]:
+        with calling("sides"):
+            comparisons = comparisons_in(claim.sides(**case))
+        while True:
+            with calling("sides"):
+                comparison = next(comparisons, None)
+            if comparison is None:
+                return
+            yield comparison
+
+    return replace(claim, sides=sides)
+
+
+def _sources(script: Script | None) -> dict[str, str]:
+    return {name: claim.source for name, claim in _collect(script).items()}
 
 
 def find(name: str, origin: dict[str, Any]) -> Claim:
@@ -80,17 +107,24 @@ def audit(
     deep: bool = False,
     jobs: int = 1,
     scheduler: str | None = None,
+    timeout: float | None = TIMEOUT,
     save_to: str | Path | None = SAVE_TO,
     progress: Progress | None = None,
 ) -> Report:
     """Search the paper's claims, or those in `file`, whose id or source matches `pattern`."""
     script = None if file is None else Script.read(file)
+    if script is None:
+        author, sources = Author.HARNESS, _sources(None)
+    else:
+        author, sources = Author.USER, consult(script.path, partial(_sources, script), timeout)
     tasks = [
-        Task(claim.id, claim.source, partial(_search, script, claim.id, seed, deep))
-        for claim in _collect(script).values()
-        if matches(pattern, claim.id, claim.source)
+        Task(name, source, partial(_search, script, name, seed, deep), author)
+        for name, source in sources.items()
+        if matches(pattern, name, source)
     ]
     settings = {"pattern": pattern, "file": script and script.path, "seed": seed, "deep": deep}
-    return run(
-        "audit", tasks, settings, jobs=jobs, scheduler=scheduler, save_to=save_to, progress=progress
-    )
+    where: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
+    report = run("audit", tasks, settings, save_to=save_to, progress=progress, **where)
+    judged = sum(r.verdict not in (Verdict.SKIPPED, Verdict.UNDECIDED) for r in report.results)
+    scope = f"Both sides were compared for {judged} of the {len(sources)} claims in "
+    return replace(report, scope=(scope + ("the package." if script is None else f"{file}."),))

@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from prequent_reference import exact, online
 from prequent_reference.exact import balls
 from prequent_reference.exact.gibbs import chain, grid
+from prequent_reference.exact.gibbs.modes import constrained_mode
 from prequent_reference.exact.gibbs.potential import Potential, corners, project
 from prequent_reference.exact.line import total_variation
 from prequent_reference.models import Ball, Floats, LinearGibbs, Schedule
@@ -18,9 +19,11 @@ from ..cases import gibbs
 from ..cases.numbers import scales, seed_from
 from ..engine import Comparison, at_most, close, tolerances
 from ..engine.claim import Case, Comparisons, claim
+from ..engine.comparison import dense
 
 # Enough to see a tenth of a standard deviation in the mean, within the false-alarm budget.
 PARTICLES = 2**15
+_BOUNDARY_PARTICLES = 64
 # Where each projection of the law is probed, in standard deviations.
 PROBES = np.array([-1.5, -0.75, 0.0, 0.75, 1.5])
 _DIRECTIONS = {1: np.ones((1, 1)), 2: np.array([[1.0, 0.0], [0.0, 1.0], [0.6, 0.8], [0.8, -0.6]])}
@@ -84,6 +87,7 @@ def particles_follow(
                 exact.Enclosure.estimate(expected, 2 * abs(expected - rough)),
                 tolerances.sampling_gap(len(particles)),
                 f"round {potential.rounds:.0f}, the share below {level:.4g} along {direction}",
+                scale=1.0,
             )
 
 
@@ -155,6 +159,29 @@ def tracking(
     start = project(model.domain, np.array([-1e3]))
     law = chain.chain_law(potential, chain.practical_schedule(potential), start)
     return at_most(exact.wasserstein(law, grid.line_law(potential)), tracking_bound(potential))
+
+
+@claim(
+    "gibbs.boundary",
+    "Algorithm 1, beyond Assumption 3.4",
+    cases=gibbs.pressed(),
+    budget=30,
+)
+def boundary(
+    model: LinearGibbs, xs: list[list[float]], ys: list[float], repeats: int
+) -> Comparison:
+    """When the data press the mode against a box or a ball, the particles of the default schedule
+    lie within (5/4 + sqrt(8 d / 7)) / sqrt(b_t) of it in mean square, so (23) holds there too."""
+    inputs, outcomes = model.rows(xs, ys)
+    potential = Potential(model, inputs, outcomes, np.full(len(ys), float(repeats)))
+    learner = online.Langevin(model, _BOUNDARY_PARTICLES, seed_from(model, xs, ys, repeats))
+    learner.catch_up(np.tile(inputs, (repeats, 1)), np.tile(outcomes, repeats))
+    gaps = learner.posterior().points - constrained_mode(potential)
+    # The left side is a Lipschitz function of Gaussian noise, so it concentrates.
+    sampling = 2 * tolerances.sampling_gap(len(gaps))
+    widths = 5 / 4 + math.sqrt(8 / 7) * (math.sqrt(model.dim) + sampling)
+    distance = math.sqrt((gaps**2).sum(axis=1).mean())
+    return at_most(dense(distance), dense(widths / math.sqrt(potential.convexity)))
 
 
 def witness(potential: Potential, level: int) -> Schedule:

@@ -43,7 +43,7 @@ def additivity(axes: list[tuple[float, Discrete, Discrete]]) -> Comparison:
     apart = exact.Enclosure.sum(
         p * exact.wasserstein(first, second) ** 2 for p, first, second in axes
     )
-    return close(joint, apart, tolerances.TRANSPORT, "squared distance")
+    return close(joint, apart, tolerances.BALLS, "squared distance")
 
 
 @st.composite

@@ -58,5 +58,8 @@ def main() -> None:
         if isinstance(error, InputError):
             print(f"error: {error}", file=sys.stderr)
             sys.exit(BAD_INPUT)
+        if isinstance(error, MemoryError):
+            print(f"error: the input is too large for this machine: {error}", file=sys.stderr)
+            sys.exit(BAD_INPUT)
         traceback.print_exc()
         sys.exit(HARNESS_FAULT)

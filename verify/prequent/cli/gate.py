@@ -1,6 +1,9 @@
 """The commands that gate a learner."""
 
+import ast
+import os
 import tomllib
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +20,7 @@ from .common import (
     Pattern,
     Scheduler,
     Seed,
+    Timeout,
     check_outputs,
     conclude,
     write,
@@ -24,6 +28,9 @@ from .common import (
 
 if TYPE_CHECKING:
     from prequent_reference.models import Model
+
+    from ..engine import Report
+    from ..engine.runner import Progress
 
 _MODELS = "gibbs, sequence, gp, ridge, linear-gaussian, state-space, kernel-gp or beta-bernoulli"
 ModelOption = Annotated[
@@ -46,9 +53,8 @@ Float32 = Annotated[bool, typer.Option("--float32", help="The learner works in s
 def model_from(text: str) -> "Model | str":
     from ..cases.files.model_file import read_model
 
-    return (
-        read_model(Path(text)) if text.lower().endswith(".toml") or Path(text).is_file() else text
-    )
+    is_file = os.path.exists(text) and not os.path.isdir(text)  # noqa: PTH110, PTH112
+    return read_model(Path(text)) if is_file or text.lower().endswith(".toml") else text
 
 
 def params_from(settings: list[str] | None) -> dict[str, Any]:
@@ -57,11 +63,14 @@ def params_from(settings: list[str] | None) -> dict[str, Any]:
     from ..cases.files.model_file import domain_from
 
     def value(text: str) -> Any:
-        try:
+        with suppress(tomllib.TOMLDecodeError):
             return domain_from(tomllib.loads(f"value = {text}")["value"])
-        except tomllib.TOMLDecodeError:
-            words = text.strip().strip("[]").split(",")
-            return [word.strip() for word in words] if len(words) > 1 else words[0]
+        with suppress(ValueError, SyntaxError):  # TOML has neither ".5" nor "2.".
+            literal = ast.literal_eval(text.strip())
+            if not isinstance(literal, tuple):  # 0,5 may be one number or two.
+                return literal
+        words = [word.strip().lower() for word in text.strip().strip("[]").split(",")]
+        return words if len(words) > 1 else words[0]
 
     params = {}
     for setting in settings or ():
@@ -100,6 +109,7 @@ def check(
     deep: Deep = False,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
+    timeout: Timeout = 60.0,
     json: Json = None,
     junit: Junit = None,
     html: Html = None,
@@ -108,21 +118,33 @@ def check(
     from .. import gate
     from ..gate.running import own_stream
 
-    chosen, params = model_from(model), params_from(settings)
-    rows = own_stream(stream, chosen, params, rank, decimal) if stream else None
-    aimed = partial(gate.check, learner, chosen, rank=rank, budget=budget, w2_budget=w2_budget)
-    aimed = partial(aimed, contracts_only=contracts_only, float32=float32, stress=stress)
-    work = partial(
-        aimed, params=params, stream=rows, pattern=pattern, seed=seed, deep=deep, jobs=jobs
-    )
-    inputs = [stream, Path(model), Path(learner.rpartition(":")[0])]
-    conclude(
-        lambda progress: work(scheduler=scheduler, progress=progress), json, junit, html, inputs
-    )
+    def work(progress: "Progress") -> "Report":
+        chosen, params = model_from(model), params_from(settings)
+        return gate.check(
+            learner,
+            chosen,
+            rank=rank,
+            budget=budget,
+            w2_budget=w2_budget,
+            contracts_only=contracts_only,
+            float32=float32,
+            stress=stress,
+            params=params,
+            stream=own_stream(stream, chosen, params, rank, decimal) if stream else None,
+            pattern=pattern,
+            seed=seed,
+            deep=deep,
+            jobs=jobs,
+            scheduler=scheduler,
+            timeout=timeout,
+            progress=progress,
+        )
+
+    conclude("check", work, json, junit, html, [stream, Path(model)])
 
 
 def trace(
-    log: Annotated[Path, typer.Argument(metavar="LOG.csv")],
+    log: Annotated[Path, typer.Argument(metavar="LOG.csv", help="The log; - is standard input.")],
     model: Annotated[Path, typer.Option(metavar="FILE.toml", help="The model file.")],
     rank: Rank = None,
     budget: Budget = None,
@@ -140,7 +162,12 @@ def trace(
 
     work = partial(gate.trace, log, model, rank=rank, budget=budget, float32=float32)
     conclude(
-        lambda _: work(exact_inputs=exact_inputs, decimal=decimal), json, junit, html, [log, model]
+        "trace",
+        lambda _: work(exact_inputs=exact_inputs, decimal=decimal),
+        json,
+        junit,
+        html,
+        [log, model],
     )
 
 

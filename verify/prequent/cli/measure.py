@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .common import Decimal, Html, Json, Junit, Pattern, Seed, check_outputs, conclude, write
+from .common import (
+    Decimal,
+    Html,
+    Json,
+    Junit,
+    Pattern,
+    Seed,
+    Timeout,
+    check_reports,
+    conclude,
+    write,
+)
 from .gate import Settings, model_from, params_from
 
 if TYPE_CHECKING:
@@ -31,6 +42,7 @@ def cost(
     settings: Settings = None,
     pattern: Pattern = None,
     seed: Seed = 0,
+    timeout: Timeout = 60.0,
     json: Json = None,
     junit: Junit = None,
     html: Html = None,
@@ -42,14 +54,9 @@ def cost(
         cost, learner, model_from(model) if model else None, params=params_from(settings)
     )
     work = partial(work, time_order=time_order, state_order=state_order, dim_order=dim_order)
-    inputs = [Path(name) for name in (model, (learner or "").rpartition(":")[0]) if name]
-    conclude(
-        lambda progress: work(pattern=pattern, seed=seed, progress=progress),
-        json,
-        junit,
-        html,
-        inputs,
-    )
+    work = partial(work, pattern=pattern, seed=seed, timeout=timeout)
+    inputs = [Path(model)] if model else []
+    conclude("cost", lambda progress: work(progress=progress), json, junit, html, inputs)
 
 
 def _fixed(what: str) -> Any:
@@ -104,7 +111,7 @@ def price(
     flags |= {"bound": bound, "prior_scale": prior_scale, "loss": loss, "penalty": penalty}
     flags |= {"prior_precision": prior_precision, "eta": eta, "delta": delta}
     kind, fields = request(model_from(model), flags)
-    check_outputs((predictions, json, junit, html), (data, Path(model)))
+    check_reports((predictions, json, junit, html), (data, Path(model)))
 
     def work(progress: "Progress") -> "Report":
         rows = read_dataset(
@@ -117,4 +124,4 @@ def price(
             print(f"{predictions} was not written, as no budget was chosen", file=sys.stderr)
         return answer
 
-    conclude(work, json, junit, html)
+    conclude("price", work, json, junit, html)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .common import Deep, Html, Jobs, Json, Junit, Pattern, Scheduler, Seed, conclude
+from .common import Deep, Html, Jobs, Json, Junit, Pattern, Scheduler, Seed, Timeout, conclude
 
 
 def audit(
@@ -18,6 +18,7 @@ def audit(
     deep: Deep = False,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
+    timeout: Timeout = 60.0,
     json: Json = None,
     junit: Junit = None,
     html: Html = None,
@@ -26,9 +27,16 @@ def audit(
     from .. import claims
 
     work = partial(
-        claims.audit, pattern, file, seed=seed, deep=deep, jobs=jobs, scheduler=scheduler
+        claims.audit,
+        pattern,
+        file,
+        seed=seed,
+        deep=deep,
+        jobs=jobs,
+        scheduler=scheduler,
+        timeout=timeout,
     )
-    conclude(lambda progress: work(progress=progress), json, junit, html, [file])
+    conclude("audit", lambda progress: work(progress=progress), json, junit, html, [file])
 
 
 def rates(
@@ -58,7 +66,9 @@ def rates(
 
     options = partial(rates, pattern, smoothness=smoothness, decay=decay, family=family)
     work = partial(options, budget=budget, horizon=horizon, seed=seed, jobs=jobs)
-    conclude(lambda progress: work(scheduler=scheduler, progress=progress), json, junit, html)
+    conclude(
+        "rates", lambda progress: work(scheduler=scheduler, progress=progress), json, junit, html
+    )
 
 
 def replay(
@@ -66,6 +76,7 @@ def replay(
     learner: Annotated[
         str | None, typer.Option(metavar="FILE.py:NAME", help="Try this learner instead.")
     ] = None,
+    timeout: Timeout = 60.0,
     json: Json = None,
     junit: Junit = None,
     html: Html = None,
@@ -74,24 +85,10 @@ def replay(
 
     A case of your own claim or learner runs the Python file that it names.
     """
-    import inspect
+    from ..engine.saved import load_case
+    from .replaying import code_of, replay
 
-    from prequent_reference.models import InputError
-
-    from .. import claims
-    from ..engine import Report
-    from ..engine.files import load_case
-    from ..engine.search import rerun
-    from ..gate import logs, running
-
-    name, origin, arguments = load_case(case)
-    if origin.get("kind") == "learner":
-        claim = running.find(name, origin, learner)
-    else:
-        claim = (logs if origin.get("kind") == "trace" else claims).find(name, origin)
-    try:
-        inspect.signature(claim.sides).bind(**arguments)
-    except TypeError as error:
-        raise InputError(str(case), f"does not fit {name}: {error}") from None
-    work = partial(rerun, claim, origin, arguments)
-    conclude(lambda _: Report("replay", [work()], {"case": str(case)}), json, junit, html, [case])
+    saved = load_case(case)
+    code = code_of(saved, learner)
+    inputs = [case, Path(code)] if code else [case]
+    conclude("replay", lambda _: replay(case, saved, code, timeout), json, junit, html, inputs)

@@ -1,7 +1,8 @@
 """A statement that a search can try to break."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from hypothesis.strategies import SearchStrategy
@@ -10,23 +11,32 @@ from prequent_reference.exact.balls import raised_effort
 from prequent_reference.models.validation import InputError, instance, one_of, whole
 
 from .comparison import Comparison, Verdict, at_most
+from .rounding import FULL_EFFORT, Reruns, is_doubtful
 
 Case: TypeAlias = dict[str, Any]
 Comparisons: TypeAlias = Iterable[Comparison]
-_EFFORTS = (1, 2, 4)
+_EFFORTS = (1, 2, 4, FULL_EFFORT)
 
 
 class NotApplicable(Exception):
     """Raised by a claim's sides to have it skipped. The message is the reason."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Claim:
-    """`sides(**case)` returns `(left, right)`, for left <= right, or any number of comparisons.
+    """A statement that `prequent audit` tries to break.
 
-    `cases` maps each argument to a Hypothesis strategy, or is one strategy for the whole dict.
-    `examples` are fixed cases, run beside the search. `budget` is how many cases to search.
-    `expect="refuted"` lists the statement as false, so that finding no counterexample fails.
+    Args:
+        id: Its name in reports.
+        sides: `sides(**case)` returns `(left, right)`, for left <= right, or any number of
+            comparisons from `at_most` and `close`.
+        cases: A Hypothesis strategy for each argument, or one strategy for the whole dict.
+        examples: Fixed cases, run beside the search.
+        source: Where the statement comes from.
+        statement: The statement in words.
+        budget: How many cases to search.
+        expect: "refuted" lists the statement as false, so that finding no counterexample fails.
+        shrink: Whether to look for a smaller counterexample once there is one.
     """
 
     id: str
@@ -54,14 +64,31 @@ class Claim:
         whole("budget", self.budget)
         one_of("expect", self.expect, (Verdict.HOLDS, Verdict.REFUTED))
 
-    def judge(self, case: Callable[[], Case]) -> Comparison:
-        """The telling comparison for a fresh copy of a case, at a precision that decides it."""
+    def judge(self, case: Callable[[], Case], size: float = 0.0) -> Comparison:
+        """The decisive comparison for a case, at a precision that settles it if any does.
+
+        `case` returns a fresh copy each time. `size` is that of the sides in the cases decided so
+        far, beside which the doubt in this one may be negligible.
+        """
+        errors: list[float] = []
         for effort in _EFFORTS:
+            # The last effort is dear, and helps only where the error vanishes with precision.
+            if effort == FULL_EFFORT and not errors[-1] < errors[0] * 2.0**-100:
+                break
             with raised_effort(effort):
-                comparison = telling(self.sides(**case()))
+                comparison = decisive(self._examined(case), size)
+            errors.append(comparison.error)
             if comparison.verdict != Verdict.UNDECIDED:
                 break
         return comparison
+
+    def _examined(self, case: Callable[[], Case]) -> Iterator[Comparison]:
+        def compare(arguments: Case) -> Iterator[Comparison]:
+            return comparisons_in(self.sides(**arguments))
+
+        reruns = Reruns(compare, case)
+        for place, comparison in enumerate(compare(case())):
+            yield reruns.examine(place, comparison) if is_doubtful(comparison) else comparison
 
 
 def claim(id: str, source: str, **options: Any) -> Callable[[Callable[..., Any]], Claim]:
@@ -74,29 +101,36 @@ def claim(id: str, source: str, **options: Any) -> Callable[[Callable[..., Any]]
     return make
 
 
-def telling(answer: Any) -> Comparison:
-    """The first violation, else the first undecided comparison, else the closest."""
-    if isinstance(answer, Comparison):
-        return answer
-    if not isinstance(answer, Iterable):
-        raise TypeError(f"sides must return (left, right) or comparisons, got {answer!r}")
-    if (
-        isinstance(answer, tuple | list)
-        and len(answer) == 2
-        and not isinstance(answer[0], Comparison)
-    ):
-        return at_most(*answer)
+def comparisons_in(answer: Any) -> Iterator[Comparison]:
+    """Whatever a claim's sides return, as comparisons."""
+    pair = isinstance(answer, tuple | list) and len(answer) == 2
+    if pair and not isinstance(answer[0], Comparison):
+        answer = at_most(*answer)
+    for item in answer if isinstance(answer, Iterable) else [answer]:
+        if not isinstance(item, Comparison):
+            raise TypeError(f"sides must return (left, right) or comparisons, got {item!r}")
+        yield item
+
+
+def decisive(comparisons: Comparisons, size: float = 0.0) -> Comparison:
+    """The first violation, else the worst undecided comparison, else the closest.
+
+    Its `size` is the largest among those that hold.
+    """
     seen = []
-    for comparison in answer:
-        if not isinstance(comparison, Comparison):
-            raise TypeError(f"sides must return (left, right) or comparisons, got {comparison!r}")
+    for comparison in comparisons:
         if comparison.verdict == Verdict.VIOLATED:
             return comparison
         seen.append(comparison)
     if not seen:
         raise ValueError("sides returned no comparison")
-    return max(seen, key=severity)
+    own = max((c.size for c in seen if c.verdict == Verdict.HOLDS), default=0.0)
+    worst = max((c.beside(max(size, own)) for c in seen), key=severity)
+    return replace(worst, size=own, compared=frozenset().union(*(c.compared for c in seen)))
 
 
-def severity(comparison: Comparison) -> tuple[bool, float]:
-    return comparison.verdict == Verdict.UNDECIDED, comparison.ratio
+def severity(comparison: Comparison) -> tuple[bool, float, bool, float]:
+    """Orders comparisons that are not violations, from the safest to the most doubtful."""
+    undecided = comparison.verdict == Verdict.UNDECIDED
+    doubt = (comparison.needs_size or math.inf) if undecided else 0.0
+    return undecided, doubt, not comparison.tie, comparison.ratio

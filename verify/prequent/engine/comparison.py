@@ -1,9 +1,13 @@
 """The numbers that a claim returns, and the one rule that turns them into a verdict."""
 
 import math
-from dataclasses import dataclass
+import sys
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import StrEnum
+from numbers import Rational
 from typing import Any
+
+import numpy as np
 
 from prequent_reference.exact import Enclosure
 
@@ -25,7 +29,18 @@ class Verdict(StrEnum):
 class Comparison:
     """The statement left <= right, where left - right is known to within `error`.
 
-    `rounds`, if it is known, is how much of a stream it takes to see this.
+    `at_most` and `close` are the usual ways to make one.
+
+    Attributes:
+        note: The numbers in words.
+        rounds: How much of a stream it takes to see this, if that is known.
+        size: The size of the quantities that were compared.
+        needs_size: If not 0, the doubt here is negligible only beside sides of this size. Nothing
+            in a single case says what is negligible, so the claim's other cases settle it.
+        tie: Whether they did, so that this case satisfies the statement.
+        plain: Whether a side was a plain float, so that `error` is only its last rounding.
+        compared: The learner's quantities that were held against a reference.
+        crash: The error, if the learner raised one.
     """
 
     left: float
@@ -33,14 +48,24 @@ class Comparison:
     error: float = 0.0
     note: str = ""
     rounds: int | None = None
+    _: KW_ONLY
+    size: float = 0.0
+    needs_size: float = 0.0
+    tie: bool = False
+    plain: bool = False
+    compared: frozenset[str] = frozenset()
+    crash: str = ""
 
     @property
     def verdict(self) -> Verdict:
         excess = self.left - self.right
         if excess > self.error:
             return Verdict.VIOLATED
-        tie = self.error <= tolerances.TIE * max(1.0, abs(self.left), abs(self.right))
-        if excess <= -self.error or (tie and excess <= self.error < math.inf):
+        if self.tie or self.needs_size:
+            return Verdict.HOLDS if self.tie else Verdict.UNDECIDED
+        # Below the least normal number, float64 itself has no more digits to give.
+        sharp = max(tolerances.TIE * max(abs(self.left), abs(self.right)), sys.float_info.min)
+        if excess <= -self.error or (excess <= self.error <= sharp and self.error < math.inf):
             return Verdict.HOLDS
         return Verdict.UNDECIDED
 
@@ -56,48 +81,91 @@ class Comparison:
             return HUGE_RATIO if left >= 0 else min(self.right / left, HUGE_RATIO)
         return self.right / left if left < 0 else 0.0
 
+    def beside(self, size: float) -> "Comparison":
+        """As a tie, if its doubt is negligible beside decided sides of this size.
 
-def _enclosed(side: Any) -> Enclosure:
-    if hasattr(side, "rad") or isinstance(side, Enclosure):
-        return Enclosure.of(side)
+        Sizes above 1 excuse no more, or one huge case would excuse everything.
+        """
+        return replace(self, tie=True) if 0 < self.needs_size <= min(size, 1.0) else self
+
+
+def _carries_error(side: Any) -> bool:
+    return hasattr(side, "rad") or hasattr(side, "ball")
+
+
+def _enclosed(side: Any) -> tuple[Enclosure, bool]:
+    """The side with its error, and whether it was a plain float."""
+    if isinstance(side, np.ndarray) and side.dtype == object:
+        side = side.item()
+    if _carries_error(side) or isinstance(side, Rational):
+        return Enclosure.of(side), False
     value = float(side)
-    error = tolerances.PLAIN_FLOAT * max(1.0, abs(value)) if math.isfinite(value) else 0.0
-    return Enclosure.estimate(value, error)
+    error = tolerances.PLAIN_FLOAT * abs(value) if math.isfinite(value) else 0.0
+    return Enclosure.estimate(value, error), True
 
 
 def at_most(left: Any, right: Any, what: str = "") -> Comparison:
-    """left <= right. Each side is an `Enclosure`, an Arb ball or a plain number."""
-    left, right = _enclosed(left), _enclosed(right)
-    error = left.radius + right.radius
-    note = f"left {left.mid:.10g}, right {right.mid:.10g}, error {error:.1e}"
-    return Comparison(left.mid, right.mid, error, f"{what}: {note}" if what else note)
+    """The statement left <= right.
+
+    Args:
+        left, right: Each an `Enclosure`, an Arb ball or a plain number. In a claim, plain floats
+            that are close or violate the statement are examined again for their rounding.
+        what: Words for the report, where a case makes several comparisons.
+    """
+    (left, left_plain), (right, right_plain) = _enclosed(left), _enclosed(right)
+    error, gap = left.radius + right.radius, left.mid - right.mid
+    shown = f"{left.mid:.10g}", f"{right.mid:.10g}"
+    apart = f", left - right {gap:.1e}" if shown[0] == shown[1] else ""
+    note = f"left {shown[0]}, right {shown[1]}{apart}, error {error:.1e}"
+    comparison = Comparison(
+        left.mid,
+        right.mid,
+        error,
+        f"{what}: {note}" if what else note,
+        size=max(abs(left.mid), abs(right.mid)),
+        plain=left_plain or right_plain,
+    )
+    if comparison.verdict == Verdict.UNDECIDED and math.isfinite(gap):
+        return replace(comparison, needs_size=error / tolerances.TIE)
+    return comparison
 
 
 def close(
     got: Any, exact: Any, tolerance: float, what: str = "", *, scale: float | None = None
 ) -> Comparison:
-    """|got - exact| <= tolerance * scale, where the scale defaults to max(1, |exact|).
+    """The statement |got - exact| <= tolerance * scale.
 
-    A plain `got` is the number under test, so it has no error of its own, and NaN is a violation.
+    Args:
+        got: The number under test. A plain float has no error of its own, and NaN is a violation.
+        exact: What it should be.
+        tolerance: The share of the scale by which they may differ.
+        what: Words for the report, where a case makes several comparisons.
+        scale: By default |exact|. Near zero that asks too much, so there the scale is the largest
+            |exact| among the claim's cases, up to 1. An `exact` of 0 has the scale 1.
     """
-    under_test = not (hasattr(got, "rad") or isinstance(got, Enclosure))
+    under_test = not _carries_error(got)
     got, exact = Enclosure(float(got)) if under_test else Enclosure.of(got), Enclosure.of(exact)
-    allowed = tolerance * (max(1.0, abs(exact.mid)) if scale is None else scale)
+    size = abs(exact.mid) if scale is None else scale
+    allowed = tolerance * (max(1.0, size) if scale is None else scale)
     gap, error = abs(got.mid - exact.mid), got.radius + exact.radius
     note = f"got {got.mid!r}, exact {exact.mid!r} (tolerance {allowed:.1e}, error {error:.1e})"
     note = f"{what}: {note}" if what else note
     if under_test and not math.isfinite(got.mid):
         return Comparison(math.inf, 1.0, 0.0, note)
     if allowed == 0:
-        return Comparison(gap, 0.0, error, note)
-    return Comparison(gap / allowed, 1.0, error / allowed, note)
+        return Comparison(gap, 0.0, error, note, size=size)
+    comparison = Comparison(gap / allowed, 1.0, error / allowed, note, size=size)
+    too_small = scale is None and exact.radius < size < (gap + error) / tolerance
+    if too_small and comparison.verdict == Verdict.HOLDS:
+        return replace(comparison, size=0.0, needs_size=(gap + error) / tolerance)
+    return comparison
 
 
-def finding(note: str, rounds: int | None = None) -> Comparison:
+def finding(note: str, rounds: int | None = None, crash: str = "") -> Comparison:
     """A fault with no size, such as an exception."""
-    return Comparison(math.inf, 1.0, 0.0, note, rounds)
+    return Comparison(math.inf, 1.0, 0.0, note, rounds, crash=crash)
 
 
 def dense(value: float) -> Enclosure:
     """A result of float64 linear algebra or quadrature that came with no error of its own."""
-    return Enclosure.estimate(value, tolerances.QUADRATURE * abs(value) + tolerances.PLAIN_FLOAT)
+    return Enclosure.estimate(value, tolerances.QUADRATURE * abs(value) + tolerances.CANCELLED)

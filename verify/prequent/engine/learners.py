@@ -9,10 +9,12 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Self, cast
 
-from prequent_reference.models import InputError, Model
+from prequent_reference.models import InputError
 
-from .files import Script
-from .search import describe_error
+from .errors import describe_error
+from .journal import calling
+from .runner import consult
+from .scripts import Script
 
 
 @dataclass(frozen=True)
@@ -23,17 +25,24 @@ class Maker:
     source: Script | Callable[[Any], Any] | None
 
     @classmethod
-    def of(cls, make: str | Callable[[Any], Any]) -> Self:
+    def of(cls, make: str | Callable[[Any], Any], timeout: float | None) -> Self:
         if callable(make):
             return cls(_address_of(make), make)
-        where, _, name = str(make).rpartition(":")
-        if not (where and name):
-            raise InputError(
-                "learner", f"expected FILE.py:NAME or package.module:NAME, got {make!r}"
-            )
-        maker = cls(make, Script.read(where) if where.endswith(".py") else None)
-        maker.resolve()
+        maker = cls.at(make)
+        consult(str(make), maker.load, timeout)
         return maker
+
+    @classmethod
+    def at(cls, address: str) -> Self:
+        """None of the user's code runs yet."""
+        where, _, name = str(address).rpartition(":")
+        if not (where and name):
+            problem = f"expected FILE.py:NAME or package.module:NAME, got {address!r}"
+            raise InputError("learner", problem)
+        return cls(address, Script.read(where) if where.endswith(".py") else None)
+
+    def load(self) -> None:
+        self.resolve()
 
     def resolve(self) -> Callable[[Any], Any]:
         if callable(self.source):
@@ -55,15 +64,13 @@ class Maker:
             raise InputError(str(self.address), "must be a class or a function of the model")
         return cast(Callable[[Any], Any], found)
 
-    def __call__(self, model: Model) -> Any:
-        return self.resolve()(model)
-
 
 def _import(name: str) -> Any:
     if "" not in sys.path:
         sys.path.append("")
     try:
-        return importlib.import_module(name)
+        with calling("importing it"):
+            return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         raise InputError(name, f"failed to import: {describe_error(error)}") from None
 

@@ -1,5 +1,6 @@
 """What a run found."""
 
+import shlex
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,9 @@ class Result:
 
     `figures` holds whatever else was measured, such as a rate's `measured` and `predicted`.
     `trouble` is the exit code owed to a failure to run, if there was one.
+    `compared` lists the learner's quantities that were held against a reference.
+    `crash` is the error if the user's code failed, and `fatal` whether it did so in the first round
+    of the first case.
     """
 
     id: str
@@ -31,6 +35,9 @@ class Result:
     seconds: float = field(default=0.0, compare=False)
     saved: str | None = None
     trouble: int = PASSED
+    compared: tuple[str, ...] = ()
+    crash: str = ""
+    fatal: bool = False
     figures: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -55,7 +62,7 @@ class Result:
     def __str__(self) -> str:
         lines = [self.statement, *self.arguments(), *self.detail.splitlines()]
         if self.saved:
-            lines.append(f"replay: prequent replay {self.saved}")
+            lines.append(f"replay: prequent replay {shlex.quote(self.saved)}")
         heading = f"{self.verdict.upper()}  {self.id}   {self.source}".rstrip()
         return "\n".join([heading, *(f"  {line}" for line in lines if line)])
 
@@ -66,10 +73,21 @@ class Result:
 
 @dataclass(frozen=True)
 class Report:
+    """What a command found. It is true only if `ok`, and `report[id]` is one of its results.
+
+    Attributes:
+        command: The command's name.
+        results: One for each claim or check.
+        settings: What was asked for.
+        complete: False if the run was interrupted.
+        scope: Sentences that say what was compared with a reference, and what was not.
+    """
+
     command: str
     results: list[Result]
     settings: dict[str, Any] = field(default_factory=dict)
     complete: bool = True
+    scope: tuple[str, ...] = ()
 
     @property
     def exit_code(self) -> int:
@@ -103,4 +121,17 @@ class Report:
         return (", ".join(counts) or "nothing ran") + ("" if self.complete else " (INCOMPLETE)")
 
     def __str__(self) -> str:
-        return "\n\n".join([*map(str, self.failures), self.summary()])
+        return "\n\n".join(
+            [*self.accounts(self.failures), "\n".join([*self.scope, self.summary()])]
+        )
+
+    @staticmethod
+    def accounts(failures: list[Result]) -> list[str]:
+        """Each failure in words. An error that several checks met is told once."""
+        groups: dict[str | int, list[Result]] = {}
+        for place, result in enumerate(failures):
+            groups.setdefault(result.crash or place, []).append(result)
+        return [
+            f"{first}\n  the same error: {', '.join(r.id for r in rest)}" if rest else str(first)
+            for first, *rest in groups.values()
+        ]

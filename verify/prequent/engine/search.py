@@ -2,31 +2,35 @@
 
 import json
 import random
-import tempfile
-import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
-from unittest import mock
 
 import hypothesis
-from hypothesis import configuration, strategies
+from hypothesis import strategies
 from hypothesis.errors import NoSuchExample, Unsatisfiable, UnsatisfiedAssumption
-from hypothesis.internal import constants_ast
-from hypothesis.internal.conjecture import providers
 
-from prequent_reference.exact.balls import precision
+from prequent_reference.models import InputError
 
+from . import journal
 from .claim import Case, Claim, NotApplicable, severity
 from .codec import decode, encode
 from .comparison import Comparison, Verdict
+from .errors import describe_error
+from .hypothesis_state import isolated, settings_for
 from .result import BAD_INPUT, FORMAT, HARNESS_FAULT, Result
 
 DEEP, OVERRUN = 10, 5
 # Shrinking stops after this many tries, or a few times the budget if that is less: a count,
 # not a time, so that the result is the same on every machine.
 _SHRINKS, _SHRINKS_PER_BUDGET = 1500, 15
+# Hypothesis may look among the cases that it has already run this often for each that it may draw.
+_LOOKUPS_PER_DRAW = 20
+_TOO_SMALL = (
+    "No case has sides large enough to stand clear of this error. Draw larger cases, rescale the "
+    "sides, write them with pq.Enclosure, or give pq.close a scale."
+)
 
 
 def search(claim: Claim, origin: dict[str, Any], seed: int = 0, deep: bool = False) -> Result:
@@ -40,9 +44,9 @@ def search(claim: Claim, origin: dict[str, Any], seed: int = 0, deep: bool = Fal
     return trial.result()
 
 
-def rerun(claim: Claim, origin: dict[str, Any], case: Case) -> Result:
-    """Judge one case, with no search."""
-    trial = _Trial(claim, origin)
+def rerun(claim: Claim, origin: dict[str, Any], case: Case, from_file: bool = False) -> Result:
+    """Judge one case, with no search. A case `from_file` may be one that the claim cannot take."""
+    trial = _Trial(claim, origin, from_file=from_file)
     with trial.watching():
         trial.judge(case)
     return trial.result()
@@ -56,7 +60,8 @@ def sample(strategy: strategies.SearchStrategy[Case], count: int, seed: int) -> 
         drawn.append(case)
         return Comparison(0.0, 1.0)
 
-    _Trial(Claim(id="sample", cases=strategy, sides=keep), {}).explore(seed, 2 * count)
+    with journal.keeping(journal.Journal()):  # These are not the cases of the work in hand.
+        _Trial(Claim(id="sample", cases=strategy, sides=keep), {}).explore(seed, 2 * count)
     return (drawn[1:] or drawn)[:count]
 
 
@@ -67,9 +72,12 @@ class _Enough(BaseException):
 class _Trial:
     """The cases tried for one claim, keyed by their JSON."""
 
-    def __init__(self, claim: Claim, origin: dict[str, Any]) -> None:
+    def __init__(self, claim: Claim, origin: dict[str, Any], from_file: bool = False) -> None:
         self.claim, self.origin = claim, origin
+        self.is_users = origin.get("kind") == "file"
+        self.trouble = BAD_INPUT if self.is_users or from_file else HARNESS_FAULT
         self.seen: dict[str, Comparison] = {}
+        self.size = 0.0  # Of the largest sides that were decided.
         self.broken: str | None = None
         self.current: str | None = None
         self.stopped: Result | None = None
@@ -80,8 +88,13 @@ class _Trial:
             raise TypeError(f"a case must be a dict of arguments, got {case!r}")
         key = self.current = json.dumps(encode(case))
         if key not in self.seen:
+            journal.current().begin_case(replace(self._about(key), cases=len(self.seen) + 1))
             # The claim sees only what a replay will see.
-            self.seen[key] = self.claim.judge(lambda: decode(json.loads(key)))
+            comparison = self.seen[key] = self.claim.judge(
+                lambda: decode(json.loads(key)), self.size
+            )
+            if comparison.verdict != Verdict.VIOLATED:
+                self.size = max(self.size, comparison.size)
         if self.broken is None and self.seen[key].verdict == Verdict.VIOLATED:
             self.broken = key
         return self.seen[key]
@@ -92,55 +105,68 @@ class _Trial:
             strategies.fixed_dictionaries(dict(cases)) if isinstance(cases, Mapping) else cases
         )
         assert strategy is not None
-        calls, smallest = 0, None
-        shrinks = (
-            min(_SHRINKS, _SHRINKS_PER_BUDGET * max(20, self.claim.budget))
-            if self.claim.shrink
-            else 0
-        )
+        # Hypothesis climbs past `max_examples`, and most of those draws never become cases.
+        most_draws = OVERRUN * max(budget, 20)
+        shrinks = min(_SHRINKS, _SHRINKS_PER_BUDGET * max(20, self.claim.budget))
+        draws = lookups = 0
+        smallest = None
+
+        def look_up() -> None:
+            nonlocal lookups
+            lookups += 1
+            if lookups > _LOOKUPS_PER_DRAW * most_draws:
+                raise _Enough
 
         @strategies.composite
         def counted(draw: strategies.DrawFn) -> Any:
-            # Hypothesis climbs past `max_examples`, and most of those draws never become cases.
-            nonlocal calls
-            calls += 1
+            nonlocal draws
+            draws += 1
             try:
-                return draw(strategy)
-            finally:  # Stopping in mid-draw would look like a flaky strategy.
-                if calls > (OVERRUN * max(budget, 20) if smallest is None else shrinks):
-                    raise _Enough
-
-        def breaks(case: Case) -> bool:
-            nonlocal calls, smallest
-            try:
-                comparison = self.judge(case)
+                with self._drawing():
+                    case = draw(strategy)
             except UnsatisfiedAssumption:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
+                self.current = None
+                raise _Enough from error
+            finally:  # Stopping in mid-draw would look like a flaky strategy.
+                if draws > most_draws:
+                    raise _Enough
+            return case
+
+        def breaks(case: Case) -> bool:
+            nonlocal draws, lookups, most_draws, smallest
+            try:
+                comparison = self.judge(case)
+            except (UnsatisfiedAssumption, KeyboardInterrupt, journal.Stopped):
+                raise
+            except BaseException as error:
                 if smallest is None:
                     raise _Enough from error
                 return False  # A case that cannot be judged is just not a smaller violation.
             hypothesis.target(float(f"{comparison.ratio:.6g}"))  # Rounding noise is no progress.
-            if comparison.verdict == Verdict.VIOLATED:
-                calls, smallest = 0 if smallest is None else calls, self.current
-            return comparison.verdict == Verdict.VIOLATED
+            if comparison.verdict != Verdict.VIOLATED:
+                return False
+            if smallest is None:
+                draws, lookups, most_draws = 0, 0, shrinks if self.claim.shrink else 0
+            smallest = self.current
+            return True
 
-        settings = hypothesis.settings(
-            max_examples=budget,
-            database=None,
-            deadline=None,
-            derandomize=False,
-            verbosity=hypothesis.Verbosity.quiet,
-            phases=[hypothesis.Phase.generate, hypothesis.Phase.target, hypothesis.Phase.shrink],
-        )
         source = random.Random(f"{seed} {self.claim.id}")
         try:
-            with _reproducible(), suppress(NoSuchExample, Unsatisfiable):
-                hypothesis.find(counted(), breaks, settings=settings, random=source)
+            with isolated(look_up), suppress(NoSuchExample, Unsatisfiable):
+                hypothesis.find(counted(), breaks, settings=settings_for(budget), random=source)
         except _Enough as stop:
             if stop.__cause__:
                 raise stop.__cause__ from None
-        self.broken = smallest or self.broken
+        finally:
+            self.broken = smallest or self.broken
+
+    def _drawing(self) -> Any:
+        if not self.is_users:
+            return nullcontext()
+        journal.current().begin_case(self._about(None))
+        return journal.calling("the strategy")
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -149,11 +175,14 @@ class _Trial:
             yield
         except NotApplicable as reason:
             self.stopped = replace(self._about(None), verdict=Verdict.SKIPPED, detail=str(reason))
-        except Exception as error:
+        except (KeyboardInterrupt, journal.Stopped):
+            raise
+        except BaseException as error:
+            refused = isinstance(error, InputError) and self.origin.get("kind") != "paper"
             self.stopped = replace(
                 self._about(self.current),
-                detail="the claim raised " + describe_error(error, frames=3),
-                trouble=BAD_INPUT if self.origin.get("kind") == "file" else HARNESS_FAULT,
+                detail="the claim raised " + describe_error(error),
+                trouble=BAD_INPUT if refused else self.trouble,
             )
 
     def result(self) -> Result:
@@ -161,18 +190,27 @@ class _Trial:
             return self.stopped
         if not self.seen:
             return replace(self._about(None), detail="the strategy produced no usable case")
-        key = self.broken or max(self.seen, key=lambda k: severity(self.seen[k]))
-        verdict, detail = self.seen[key].verdict, self.seen[key].note
-        listed_as_false = self.claim.expect == Verdict.REFUTED
-        if listed_as_false and verdict == Verdict.VIOLATED:
+        settled = {key: comparison.beside(self.size) for key, comparison in self.seen.items()}
+        key = self.broken or max(settled, key=lambda k: severity(settled[k]))
+        worst = settled[key]
+        verdict, detail = worst.verdict, worst.note
+        if verdict == Verdict.UNDECIDED and 0 < worst.needs_size <= 1:
+            detail += f"\n{_TOO_SMALL}"
+        if self.claim.expect == Verdict.REFUTED and verdict == Verdict.VIOLATED:
             verdict = Verdict.REFUTED
-        elif listed_as_false and verdict == Verdict.HOLDS:
-            verdict, detail = (
-                Verdict.VIOLATED,
-                f"listed as false, but not refuted; at best {detail}",
-            )
-        ratio = max(0.0, *(comparison.ratio for comparison in self.seen.values()))
-        return replace(self._about(key), verdict=verdict, detail=detail, ratio=ratio)
+        elif self.claim.expect == Verdict.REFUTED and verdict == Verdict.HOLDS:
+            verdict = Verdict.VIOLATED
+            detail = f"listed as false, but not refuted; at best {detail}"
+        first = next(iter(self.seen.values()))
+        return replace(
+            self._about(key),
+            verdict=verdict,
+            detail=detail,
+            ratio=max(0.0, *(comparison.ratio for comparison in settled.values())),
+            compared=tuple(sorted({name for c in settled.values() for name in c.compared})),
+            crash=worst.crash,
+            fatal=bool(first.crash) and first.rounds == 1,
+        )
 
     def _about(self, key: str | None) -> Result:
         claim = self.claim
@@ -185,32 +223,3 @@ class _Trial:
             cases=len(self.seen),
             case=None if key is None else case | {"arguments": json.loads(key)},
         )
-
-
-def describe_error(error: BaseException, frames: int = 1) -> str:
-    """The exception, and the last places that it passed through."""
-    places = traceback.extract_tb(error.__traceback__)[-frames:]
-    trail = [f"  at {place.filename}:{place.lineno}, in {place.name}" for place in places]
-    return "\n".join([f"{type(error).__name__}: {error}", *trail])
-
-
-@contextmanager
-def _reproducible() -> Iterator[None]:
-    """Make the seed alone fix the cases, and leave no `.hypothesis` folder behind.
-
-    Hypothesis mixes in literals from every local module that happens to be imported, and has no
-    setting against it, so the cases would differ from one worker to the next. The state changed
-    here is global; the lock that guards Arb's precision guards it too.
-    """
-    with (
-        precision(),
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(providers, "_get_local_constants", constants_ast.Constants, create=True),
-        mock.patch.object(providers, "CONSTANTS_CACHE", {}, create=True),
-    ):
-        previous = getattr(configuration, "__hypothesis_home_directory", None)
-        configuration.set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            configuration.set_hypothesis_home_dir(previous)

@@ -6,12 +6,18 @@ UNIT_ROUNDOFF = 2.0**-53
 
 # --- The verdict rule
 
-# A side given as a plain float is taken to be this good, relative to max(1, |side|): about 900
-# roundings, enough for a short formula with mild cancellation.
+# A plain float is taken to be this good, relative to its own size: about 900 roundings, enough for
+# a short formula. Inputs are moved by as much, to see what rounding can do to a longer one.
 PLAIN_FLOAT = 1e-13
 # Equality cannot be decided at any precision. Sides that overlap, with an error below this share
-# of max(1, |side|), are a tie, and a tie satisfies an inequality.
+# of their size, are a tie, and a tie satisfies an inequality.
 TIE = 1e-12
+# Floats that differ by less than their own measured rounding are a tie too, while that rounding is
+# below this share of the sides. Larger jumps may be a discontinuity, and are left undecided.
+ROUNDING_TIE = 1e-6
+# A violation must exceed this many times the spread of the sides over a few moved inputs, since
+# so few runs can understate the rounding.
+ROUNDING_SPREADS = 4.0
 
 # --- The built-in learners against their references
 
@@ -25,20 +31,20 @@ PARTICLE_LOSS = 1e-12
 # rounds and features.
 STABLE_MULTIPLE = 100.0
 
-# --- Identities between two references, relative to max(1, |side|)
+# --- Identities between two references, relative to the size of the sides
 
 # Both sides are balls. They are compared after rounding to float64, a few roundings a term.
 BALLS = 1e-14
 # One side is float64 quadrature or dense linear algebra, whose estimates reach 1e-10 a term.
 QUADRATURE = 1e-8
+# Such a result may be the difference of terms of order 1, whose rounding then remains.
+CANCELLED = 1e-13
 # In two dimensions a grid cannot follow the kinks of the Huber and hinge losses, and its error
 # falls only as the cube of the spacing.
 KINKED_QUADRATURE = 1e-3
 # Past coordinate 40 a sum over j is an integral with end corrections, off by
 # 0.003 (zeta / 40)^4 of that part; zeta reaches 12.
 COORDINATE_SUM = 3e-5
-# The linear programme's plan and prices are certified as they come, with the solver's 1e-10 slack.
-TRANSPORT = 1e-9
 
 # --- The gate on anyone's learner. Errors are in units of the predictive sd, or of the variance.
 
@@ -94,6 +100,10 @@ PICKLE_BYTES, HEAP_BYTES = 512, 32_768
 
 # A ladder has converged when its last rungs differ by less than this share of the user's tolerance.
 SETTLED = 0.25
+# A rival has clearly beaten the model when it gains the tolerance and this many standard errors.
+CLEARLY_BEATEN = 2.0
+# Neighbouring rows with a rank correlation above this are worth pricing again in a random order.
+ORDERED = 0.3
 
 # --- Random checks
 

@@ -1,6 +1,7 @@
 """Call a learner, and write down what it says. Whatever it does wrong becomes a `Fault`."""
 
 import math
+import reprlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -19,18 +20,24 @@ from prequent_reference.models import (
 )
 
 from ..cases.gate.streams import handed, is_binary, outcome_shape
-from ..engine.search import describe_error
+from ..engine import journal
+from ..engine.errors import describe_error
 
 # One round: any of "mean", "var", "p", "loss", and "returned" for the loss that update returns.
 Reading: TypeAlias = dict[str, Any]
 # The same for a stream, with a leading axis of rounds.
 Track: TypeAlias = dict[str, Floats]
+# The user's own repr may raise, or run to pages.
+BRIEF = reprlib.Repr()
+BRIEF.maxother = 200
 
 
 class Fault(Exception):
-    def __init__(self, note: str, rounds: int) -> None:
+    """`crash` is the error with its place, if the learner raised one."""
+
+    def __init__(self, note: str, rounds: int, crash: str = "") -> None:
         super().__init__(note)
-        self.rounds = rounds
+        self.rounds, self.crash = rounds, crash
 
 
 class Driver:
@@ -41,31 +48,34 @@ class Driver:
         self.scores = self.offers("loss")
         if not (self.offers("update") and (self.predicts or self.scores)):
             need = "loss" if isinstance(model, LinearGibbs) else "predict or loss"
-            raise self.fault(f"a learner needs update, and {need}; make gave {self.learner!r}")
+            problem = f"a learner needs update, and {need}; make gave {kind_of(self.learner)}"
+            raise self.fault(problem, crash=problem)
 
     def offers(self, method: str) -> bool:
         return callable(self.call(method, getattr, self.learner, method, None))
 
-    def fault(self, note: str) -> Fault:
-        return Fault(f"round {self.rounds + 1}: {note}", self.rounds + 1)
+    def fault(self, note: str, crash: str = "") -> Fault:
+        return Fault(f"round {self.rounds + 1}: {note}", self.rounds + 1, crash)
 
     def call(self, what: str, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return function(*arguments)
+            with journal.calling(what, self.rounds + 1):
+                return function(*arguments)
         except InputError as error:  # From the constructor of one of the package's laws.
             raise self.fault(f"{what} failed on its own numbers: {error}") from None
-        except (Exception, SystemExit) as error:
-            raise self.fault(f"{what} raised {describe_error(error)}") from None
+        except (KeyboardInterrupt, journal.Stopped):
+            raise
+        except BaseException as error:  # sys.exit and pytest.skip among them.
+            crash = describe_error(error)
+            raise self.fault(f"{what} raised {crash}", crash) from None
 
     def number(self, what: str, value: Any, size: int = 1) -> Any:
         if size == 1 and isinstance(value, float) and math.isfinite(value):
             return value
-        array = np.asarray(
-            value if not isinstance(value, list | tuple) else self.call(what, np.array, value)
-        )
+        array = self.call(what, np.asarray, math.nan if np.ma.is_masked(value) else value)
         if array.dtype.kind not in "iuf" or array.size != size or not np.isfinite(array).all():
             expected = "a finite number" if size == 1 else f"{size} finite numbers"
-            raise self.fault(f"{what} returned {value!r}, where {expected} belongs")
+            raise self.fault(f"{what} returned {BRIEF.repr(value)}, where {expected} belongs")
         return float(array.item()) if size == 1 else array.astype(float).ravel()
 
     def loss(self, x: Any, y: Any) -> float:
@@ -118,7 +128,13 @@ class Driver:
             return {"mean": np.ravel(law.mean), "var": np.array(cov)}
         expected = "Normal" if size == 1 else f"MultivariateNormal of {size} entries"
         expected = "Bernoulli" if is_binary(self.model) else expected
-        raise self.fault(f"predict returned {law!r}, where a pq.{expected} or a pq.Point belongs")
+        belongs = f"where a pq.{expected} or a pq.Point belongs"
+        crash = f"predict returned {kind_of(law)}, {belongs}"
+        raise self.fault(f"predict returned {BRIEF.repr(law)}, {belongs}", crash)
+
+
+def kind_of(value: Any) -> str:
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def stacked(readings: list[Reading]) -> Track:

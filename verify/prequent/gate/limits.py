@@ -7,12 +7,14 @@ from prequent_reference.models import (
     KernelGP,
     LinearGibbs,
     Model,
+    Ridge,
     SequenceModel,
     SpectralGP,
     StateSpace,
 )
 
 _ROWS = {BetaBernoulli: 5_000_000, SequenceModel: 200_000, StateSpace: 200_000, KernelGP: 5000}
+_MOST_FEATURES = 20_000
 _GIBBS_ROWS = {1: 20_000, 2: 5000, 3: 500}
 
 
@@ -24,6 +26,8 @@ def most_rows(model: Model, rank: int | None) -> int:
     if isinstance(model, SpectralGP) and rank is None:
         return _ROWS[KernelGP]
     features = rank or getattr(model, "dim", 1)
+    if isinstance(model, Ridge | KernelGP) and features > _MOST_FEATURES:
+        raise InputError("dim", f"is {features:,}, and the limit is {_MOST_FEATURES:,}")
     return _ROWS.get(
         type(model), min(2_000_000, 20_000_000 // features, 2_000_000_000 // features**2)
     )

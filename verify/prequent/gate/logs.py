@@ -1,5 +1,6 @@
 """Gate a learner in any language, from the log of its predictions."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,23 +11,26 @@ import numpy as np
 from prequent_reference.exact import Enclosure
 from prequent_reference.exact.joint import Gaussian
 from prequent_reference.exact.stream import checked_rank
-from prequent_reference.models import InputError, Integers, Model
+from prequent_reference.models import Floats, InputError, Integers, Model
 
-from ..cases.files.log import Log, read_log
+from ..cases.files.log import Log, Logged, open_log, read_log
 from ..cases.files.model_file import read_model
+from ..cases.files.table import listed
 from ..cases.gate.streams import is_binary
 from ..engine import Claim, Comparison, Report, Result, Verdict, close, tolerances
-from ..engine.claim import severity
+from ..engine.claim import decisive, severity
 from ..engine.codec import encode
-from ..engine.files import SAVE_TO
+from ..engine.comparison import finding
 from ..engine.result import FORMAT
-from ..engine.runner import Task, run
+from ..engine.runner import run
+from ..engine.saved import SAVE_TO
+from ..engine.task import Task
 from . import printing
-from .driver import Track, losses_in
+from .driver import Track, implied_losses
 from .hints import explained
 from .limits import most_rows
 from .subject import Target
-from .yardstick import Yardstick
+from .yardstick import LABELS, Yardstick, shown
 
 # A saved case holds the rows up to the first bad one, if they are no more than this.
 _MOST_SAVED = 20_000
@@ -52,49 +56,116 @@ def trace(
     model = model if isinstance(model, Model) else read_model(Path(model))
     target = Target(rank=checked_rank(model, rank), budget=budget, float32=float32)
     quantities = ("mean", "var", "sd") if isinstance(model, Gaussian) else ("p",) * is_binary(model)
-    rows = read_log(
-        Path(log), model, (*quantities, "loss", "logp"), most_rows(model, rank), decimal
-    )
-    if budget and not (rows.said.keys() & {"p", "loss", "logp"} or len(rows.said) > 1):
-        raise InputError(str(log), "a budget needs a loss, a p, or a mean with its var or sd")
+    quantities, limit = (*quantities, "loss", "logp"), most_rows(model, rank)
+    table = open_log(Path(log), quantities)
+    rows = read_log(table, model, quantities, limit, decimal)
+    judged = _scorable(rows.predictions) if budget else rows.predictions
+    if not judged:
+        raise InputError(table.name, "a budget needs a loss, a p, or a mean with its var or sd")
     name = "trace.excess_loss" if budget else "trace.agreement"
     task = Task(name, model.name, partial(_judge, name, model, target, rows, exact_inputs))
     settings = {"log": str(log), "model": repr(model), "rank": rank, "budget": budget}
-    return run(
-        "trace",
-        [task],
-        settings | {"float32": float32, "exact_inputs": exact_inputs},
-        save_to=save_to,
-    )
+    settings |= {"float32": float32, "exact_inputs": exact_inputs}
+    return replace(run("trace", [task], settings, save_to=save_to), scope=_scope(rows, judged))
+
+
+def _scorable(predictions: list[Logged]) -> list[Logged]:
+    """Those that give a loss. A mean needs a spread beside it, and a spread a mean."""
+    present = {logged.quantity for logged in predictions}
+    whole_law = "mean" in present and present & {"var", "sd"}
+    return [p for p in predictions if whole_law or p.quantity not in ("mean", "var", "sd")]
+
+
+def _scope(log: Log, judged: list[Logged]) -> tuple[str, ...]:
+    def named(logged: Logged) -> str:
+        labels = listed(logged.labels)
+        return (
+            labels
+            if labels.lower().startswith(logged.quantity)
+            else f"{labels} (as {logged.quantity})"
+        )
+
+    unjudged = [named(logged) for logged in log.predictions if logged not in judged]
+    lines = [
+        f"Columns compared with the reference: {', '.join(map(named, judged))}.",
+        f"Columns ignored: {listed(log.ignored) or 'none'}.",
+    ]
+    if unjudged:
+        lines.append(f"Only checked to be finite, as they give no loss: {', '.join(unjudged)}.")
+    if log.comments:
+        lines.append(f"Comment lines passed over: {log.comments:,}.")
+    return tuple(lines)
 
 
 def _tracks(log: Log, rows: Integers, stick: Yardstick) -> list[tuple[Track, Track]]:
-    """What the log says and the rounding of it. Two columns for one quantity make two tracks."""
-    formats = printing.output_formats(log)
-    tracks: list[tuple[Track, Track]] = [({}, {})]
-    for stem, values in log.said.items():
-        got, hidden = values[rows], printing.rounding(values[rows], formats[stem])
-        name = {"sd": "var", "logp": "loss"}.get(stem, stem)
+    """What the log says and the rounding of it. Each further column for a quantity makes another
+    track, in which it stands in for the first."""
+    first: tuple[Track, Track] = ({}, {})
+    others = []
+    for logged, formats in zip(log.predictions, printing.output_formats(log), strict=True):
+        got, stem = logged.values[rows], logged.quantity
+        hidden, name = (
+            printing.rounding(got, formats),
+            {"sd": "var", "logp": "loss"}.get(stem, stem),
+        )
         if stem == "sd":
-            got, hidden = got * np.abs(got), hidden * (2 * np.abs(got) + hidden)
+            with np.errstate(over="ignore"):
+                got, hidden = got * np.abs(got), hidden * (2 * np.abs(got) + hidden)
         if name == "var":  # Only the diagonal is logged.
             own = np.eye(got.shape[1], dtype=bool)
-            got, hidden = np.where(own, got[:, None], stick.exact["var"]), own * hidden[:, None]
+            got = np.where(own, got[:, None], stick.exact["var"])
+            hidden = np.where(own, hidden[:, None], 0.0)
         elif name != "mean":
             got, hidden = got[:, 0] * (-1 if stem == "logp" else 1), hidden[:, 0]
-        if name in tracks[-1][0]:
-            tracks.append(({}, {}))
-        tracks[-1][0][name], tracks[-1][1][name] = got, hidden
-    return tracks
+        if name in first[0]:
+            others.append((name, got, hidden))
+        else:
+            first[0][name], first[1][name] = got, hidden
+    return [first, *((first[0] | {name: a}, first[1] | {name: b}) for name, a, b in others)]
+
+
+def _marginal_losses(track: Track, ys: Floats) -> Floats | None:
+    """A log has no covariances, so each output is scored alone."""
+    if "var" not in track:
+        return implied_losses(track, ys)
+    if "mean" not in track:
+        return None
+    return implied_losses(track | {"var": track["var"] * np.eye(track["var"].shape[1])}, ys)
+
+
+def _within_budget(stick: Yardstick, track: Track, slack: Track) -> Iterator[Comparison]:
+    for name, values in track.items():
+        flat = values.reshape(len(values), -1)
+        if len(bad := np.flatnonzero(~np.isfinite(flat).all(axis=1))):
+            what = f"{LABELS.get(name, name)}: got {shown(values[bad[0]])}"
+            yield finding(f"{stick.place(bad[0])}, {what}", int(bad[0]) + 1)
+
+    def compare(what: str, losses: Floats, rounding: Floats, exact: Floats) -> Comparison:
+        error = stick.said.loss_error.mean() + np.nan_to_num(rounding, nan=np.inf).mean()
+        reference = Enclosure.estimate(exact.mean(), error)
+        return close(losses.mean(), reference, stick.target.budget or 0.0, what, scale=1.0)
+
+    if "loss" in track:
+        yield compare("mean loss", track["loss"], slack["loss"], stick.said.loss)
+    with np.errstate(all="ignore"):
+        losses, exact = _marginal_losses(track, stick.ys), _marginal_losses(stick.exact, stick.ys)
+        if losses is None or exact is None:
+            return
+        # Hidden digits are taken to point away from 0 and 1, where a law has no density.
+        inward: Track = {name: track[name] + slack[name] for name in track}
+        if "p" in track:
+            inward["p"] = track["p"] + slack["p"] * np.sign(0.5 - track["p"] + 1e-300)
+        moved = _marginal_losses(inward, stick.ys)
+        assert moved is not None
+        rounded_away = ~np.isfinite(losses) & np.isfinite(moved)
+        rounding = np.where(rounded_away, np.inf, np.abs(moved - losses))
+    losses = np.where(rounded_away, moved, losses)
+    yield compare("mean loss of the predicted laws", losses, rounding, exact)
 
 
 def _compare(stick: Yardstick, track: Track, slack: Track, doubt: Track) -> Comparison:
     if stick.target.budget:
-        losses, said = losses_in(track, stick.ys), stick.said
-        if losses is None:
-            return Comparison(0.0, 1.0)
-        reference = Enclosure.estimate(said.loss.mean(), said.loss_error.mean())
-        return close(losses.mean(), reference, stick.target.budget, "mean loss", scale=1.0)
+        return decisive(_within_budget(stick, track, slack))
     comparison = stick.against_reference(track, slack=slack, doubt=doubt)
     if comparison.verdict == Verdict.HOLDS:
         coarsest = max(float(np.median(slack[name] / stick.unit(name))) for name in track)
@@ -149,6 +220,7 @@ def _judge(name: str, model: Model, target: Target, log: Log, exact_inputs: bool
         cases=len(log.ys),
         ratio=max(0.0, comparison.ratio),
         detail=comparison.note,
+        compared=tuple(sorted({logged.quantity for logged in log.predictions})),
         case=_saved(name, model, target, case, comparison.rounds or len(case["ys"])),
     )
 
@@ -157,7 +229,7 @@ def _place(lines: Integers, label: str, t: int) -> str:
     return f"line {lines[t]} (" + (f"stream {label}, " if label else "") + f"round {t + 1})"
 
 
-def _badness(comparison: Comparison) -> tuple[bool, bool, float]:
+def _badness(comparison: Comparison) -> tuple[Any, ...]:
     return comparison.verdict == Verdict.VIOLATED, *severity(comparison)
 
 

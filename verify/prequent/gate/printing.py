@@ -28,19 +28,18 @@ def _is_exact(values: Floats) -> bool:
     return bool((finite * 2**10 % 1 == 0).all())
 
 
-def output_formats(log: Log) -> dict[str, list[Format]]:
-    """A column of short numbers, such as all 0, is taken to share the others' format."""
-    telling = {
-        (stem, k): form
-        for stem, values in log.said.items()
-        for k, form in enumerate(log.formats[stem])
-        if form.padded or not _is_exact(values[:, k])
-    }
-    shared = reduce(or_, telling.values()) if telling else _USUAL
-    return {
-        stem: [telling.get((stem, k), shared) for k in range(values.shape[1])]
-        for stem, values in log.said.items()
-    }
+def output_formats(log: Log) -> list[list[Format]]:
+    """For each prediction. A column of short numbers, such as all 0, takes the others' format."""
+    own = [
+        [
+            form if form.padded or not _is_exact(column) else None
+            for form, column in zip(logged.formats, logged.values.T, strict=True)
+        ]
+        for logged in log.predictions
+    ]
+    evident = [form for forms in own for form in forms if form]
+    shared = reduce(or_, evident) if evident else _USUAL
+    return [[form or shared for form in forms] for forms in own]
 
 
 def rounding(values: Floats, formats: list[Format]) -> Floats:
@@ -56,14 +55,9 @@ class InputRounding:
     """
 
     def __init__(self, log: Log, exact_inputs: bool) -> None:
-        columns = [
-            (column, form)
-            for stem, values in (("x", log.xs), ("y", log.ys))
-            for column, form in zip(
-                values.reshape(len(values), -1).T, log.formats[stem], strict=True
-            )
-        ]
-        outputs = reduce(or_, (form for forms in output_formats(log).values() for form in forms))
+        inputs = [c for values in (log.xs, log.ys) for c in values.reshape(len(values), -1).T]
+        columns = zip(inputs, log.input_formats, strict=True)
+        outputs = reduce(or_, (form for forms in output_formats(log) for form in forms))
         self.perhaps = [
             None if exact_inputs or _is_exact(values) else form for values, form in columns
         ]

@@ -19,17 +19,18 @@ from prequent_reference.models import (
     StateSpace,
 )
 
-from ..cases.files.log import read_log
-from ..cases.files.table import Table
+from ..cases.files.log import open_log, read_log
 from ..cases.gate.models import model_kind, pinned, some_models
 from ..engine import Claim, Report, Result, Verdict
 from ..engine.codec import decode
-from ..engine.files import SAVE_TO
 from ..engine.learners import Maker
-from ..engine.runner import Progress, Task, matches, run
+from ..engine.runner import Progress, run
+from ..engine.saved import SAVE_TO
 from ..engine.search import rerun, search
+from ..engine.task import TIMEOUT, Author, Task, matches
 from .checks import CHECKS
 from .limits import most_rows
+from .scope import asked_by, scope_of
 from .subject import GRADES, Subject, Target
 
 Make = Callable[[Any], Any] | str
@@ -41,6 +42,7 @@ def subject_of(
     params: Mapping[str, Any] | None = None,
     stream: tuple[Any, Any] | None = None,
     deep: bool = False,
+    timeout: float | None = TIMEOUT,
     **target: Any,
 ) -> Subject:
     """Everything that can be wrong with the request is found here, before any check runs."""
@@ -48,7 +50,7 @@ def subject_of(
     if stream is not None:
         fields = _fitted(kind, fields, np.shape(stream[0][0]) if len(stream[0]) else ())
     subject = Subject(
-        make=Maker.of(make), kind=kind, target=Target(**target), params=fields, deep=deep
+        make=Maker.of(make, timeout), kind=kind, target=Target(**target), params=fields, deep=deep
     )
     example = some_models(kind, fields, 4)[0]
     rank = checked_rank(example, subject.target.rank)
@@ -76,15 +78,16 @@ def own_stream(
     path: Path, model: Model | str, params: Mapping[str, Any], rank: int | None, decimal: str | None
 ) -> tuple[Any, Any]:
     """A user's stream, from a file with columns x and y."""
-    kind, names = model_kind(model), Table.open(path, ["x", "x0", "x1", "y", "y0"]).names
+    kind, table = model_kind(model), open_log(path)
     inputs, outputs = (
-        max(1, sum(bool(re.fullmatch(rf"{stem}_?\d+", name)) for name in names)) for stem in "xy"
+        max(1, sum(bool(re.fullmatch(rf"{stem}_?\d+", name)) for name in table.names))
+        for stem in "xy"
     )
     fields = _fitted(kind, pinned(model, params), (outputs, max(1, inputs // outputs)))
     example = some_models(kind, fields, 4)[0]
-    log = read_log(path, example, (), most_rows(example, rank), decimal)
+    log = read_log(table, example, (), most_rows(example, rank), decimal)
     if len(log.streams) > 1:
-        raise InputError(str(path), "has several streams, and check plays one")
+        raise InputError(table.name, "has several streams, and check plays one")
     return log.xs, log.ys
 
 
@@ -110,38 +113,51 @@ def _judge(subject: Subject, name: str, seed: int) -> Result:
 
 
 def _graded(subject: Subject, seed: int) -> Result:
-    """With no grade asked for, say which one the learner earns."""
-    for grade in GRADES:
+    """With no grade asked for, say which one the learner earns. That is news, and no verdict."""
+
+    def attempt(name: str, grade: str | None) -> Result:
         asked = replace(subject, target=replace(subject.target, stress=grade))
-        result = search(
-            replace(CHECKS["stress"].claim(asked), shrink=False), asked.origin(), seed, subject.deep
-        )
-        if result.verdict != Verdict.VIOLATED:
+        claim = replace(CHECKS[name].claim(asked), shrink=False)
+        return search(claim, asked.origin(), seed, subject.deep)
+
+    for grade in GRADES:
+        if (result := attempt("stress", grade)).verdict != Verdict.VIOLATED:
             break
     else:
         grade = "fragile"
     if result.trouble or result.verdict == Verdict.SKIPPED:
         return result
+    news = replace(result, verdict=Verdict.SKIPPED, ratio=None, case=None, crash="", fatal=False)
     if result.verdict == Verdict.UNDECIDED:
-        return replace(
-            result, verdict=Verdict.SKIPPED, detail=f"no grade: {result.detail}", case=None
-        )
-    detail = f"graded {grade}; it fails only if a better grade is asked for"
-    figures = {"grade": grade, "notable": True}
-    return replace(
-        result, verdict=Verdict.HOLDS, ratio=None, case=None, detail=detail, figures=figures
-    )
+        return replace(news, detail=f"no grade: {result.detail}", compared=())
+    if grade == "fragile" and attempt("agreement", None).verdict == Verdict.VIOLATED:
+        detail = "no grade: it is wrong on well-conditioned data; see agreement"
+        return replace(news, detail=detail, compared=())
+    detail = f"graded {grade}; a grade is judged only if --stress asks for one"
+    return replace(news, detail=detail, figures={"grade": grade})
 
 
 def _run(
     subject: Subject, pattern: str | None, names: list[str], seed: int, **options: Any
 ) -> Report:
-    tasks = [Task(name, subject.kind.name, partial(_judge, subject, name, seed)) for name in names]
+    leader = next((name for name in names if not CHECKS[name].obstacle(subject)), None)
+    tasks = [
+        Task(
+            name,
+            subject.kind.name,
+            partial(_judge, subject, name, seed),
+            Author.LEARNER,
+            asked_by(subject.target, name),
+            leads=name == leader,
+        )
+        for name in names
+    ]
     origin = subject.origin()
     settings = {"learner": origin["learner"], "model": origin["model"], **origin["target"]}
     params = {name: repr(value) for name, value in subject.params.items()}
     settings |= {"params": params, "pattern": pattern, "seed": seed, "deep": subject.deep}
-    return run("check", tasks, settings, **options)
+    report = run("check", tasks, settings, **options)
+    return replace(report, scope=scope_of(subject.target, report))
 
 
 def check(
@@ -161,6 +177,7 @@ def check(
     deep: bool = False,
     jobs: int = 1,
     scheduler: str | None = None,
+    timeout: float | None = TIMEOUT,
     save_to: str | Path | None = SAVE_TO,
     progress: Progress | None = None,
 ) -> Report:
@@ -170,7 +187,15 @@ def check(
     """
     target = {"rank": rank, "budget": budget, "w2_budget": w2_budget, "stress": stress}
     subject = subject_of(
-        make, model, params, stream, deep, contracts_only=contracts_only, float32=float32, **target
+        make,
+        model,
+        params,
+        stream,
+        deep,
+        timeout,
+        contracts_only=contracts_only,
+        float32=float32,
+        **target,
     )
     names = [name for name in CHECKS if matches(pattern, name)]
     return _run(
@@ -180,6 +205,7 @@ def check(
         seed,
         jobs=jobs,
         scheduler=scheduler,
+        timeout=timeout,
         save_to=save_to,
         progress=progress,
     )
@@ -191,6 +217,7 @@ def parametrize_with_checks(
     *,
     expected_failures: Mapping[str, str] | None = None,
     seed: int = 0,
+    timeout: float | None = TIMEOUT,
     save_to: str | Path | None = SAVE_TO,
     **options: Any,
 ) -> Any:
@@ -201,7 +228,8 @@ def parametrize_with_checks(
     """
     import pytest
 
-    subject, expected = subject_of(make, model, **options), dict(expected_failures or {})
+    subject = subject_of(make, model, timeout=timeout, **options)
+    expected = dict(expected_failures or {})
     for name, reason in expected.items():
         if name not in CHECKS or not (isinstance(reason, str) and reason.strip()):
             problem = f"{name!r} must be one of {', '.join(CHECKS)}, with a reason"
@@ -209,7 +237,8 @@ def parametrize_with_checks(
 
     def perform(name: str) -> Result:
         __tracebackhide__ = True
-        report = _run(subject, None, [name], seed, save_to=None if name in expected else save_to)
+        folder = None if name in expected else save_to
+        report = _run(subject, None, [name], seed, timeout=timeout, save_to=folder)
         if not report.complete:
             raise KeyboardInterrupt
         (result,) = report.results
@@ -229,16 +258,12 @@ def parametrize_with_checks(
     return pytest.mark.parametrize("check", items)
 
 
-def find(name: str, origin: dict[str, Any], learner: str | None = None) -> Claim:
+def find(name: str, origin: dict[str, Any], learner: str) -> Claim:
     """The claim that a saved case belongs to."""
-    if not (address := learner or origin.get("learner")):
-        raise InputError(
-            "learner", "the case was made by an unnamed function; give --learner FILE.py:NAME"
-        )
     try:
         target, kind, check = Target(**origin["target"]), model_kind(origin["model"]), CHECKS[name]
     except (KeyError, TypeError) as error:
         raise InputError("case", f"names an unknown check, model or target: {error}") from None
-    return check.claim(
-        Subject(make=Maker.of(address), kind=kind, target=target, explain=True, deep=True)
-    )
+    make = Maker.at(learner)
+    make.load()
+    return check.claim(Subject(make=make, kind=kind, target=target, explain=True, deep=True))

@@ -1,7 +1,7 @@
 """Hold a learner's numbers against the reference, or against its own from another run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..engine.claim import severity
 from .driver import Track
 from .subject import Target
 
-_LABELS = {"var": "variance", "returned": "loss returned by update"}
+LABELS = {"var": "variance", "returned": "loss returned by update"}
 
 
 def track_of(said: Forecasts) -> Track:
@@ -101,12 +101,13 @@ class Yardstick:
             comparisons.append(
                 self._compare(name, track[name], self.exact[name], allowed, error, band)
             )
-        telling = first_bad(comparisons)
+        worst_case = first_bad(comparisons)
         hopeless = np.flatnonzero(self.target.roundoff * said.condition > tolerances.HOPELESS)
-        if len(hopeless) and telling.verdict == Verdict.HOLDS:
+        if len(hopeless) and worst_case.verdict == Verdict.HOLDS:
             note = f"condition {said.condition[hopeless[0]]:.3g} leaves too few digits to judge"
             return Comparison(1.0, 1.0, np.inf, f"{self.place(hopeless[0])}: {note}")
-        return telling
+        names = frozenset(LABELS.get(name, name) for name in track if name in self.exact)
+        return replace(worst_case, compared=names)
 
     def against_twin(
         self, track: Track, twin: Track, labels: tuple[str, str], first: int = 0
@@ -122,11 +123,19 @@ class Yardstick:
             ):
                 allowed = 2 * self.allowed(name)[rounds]
             else:  # An inexact learner's numbers need not be the size of the reference's.
-                allowed = 2 * (self.relative[rounds] * (1 + np.abs(twin[name])).T).T
+                allowed = 2 * (self.relative[rounds] * self._own_unit(name, twin).T).T
             comparisons.append(
                 self._compare(name, track[name], twin[name], allowed, 0.0, 0.0, labels, first)
             )
         return first_bad(comparisons)
+
+    def _own_unit(self, name: str, track: Track) -> Floats:
+        """Losses and probabilities have no unit. Means and variances have that of the outcomes."""
+        sizes = np.abs(track[name])
+        if name not in ("mean", "var"):
+            return 1 + sizes
+        sds = np.sqrt(np.diagonal(self.exact["var"], axis1=1, axis2=2)).min()
+        return np.asarray(sizes + (sds if name == "mean" else sds**2))
 
     def _compare(
         self,
@@ -162,7 +171,7 @@ class Yardstick:
             )
         elif doubtful.any():
             why += f"; up to {errors[index] * allowed[index]:.1e} more cannot be told from rounding"
-        note = f"{self.place(t)}, {_LABELS.get(name, name)}: {values}   ({why})"
+        note = f"{self.place(t)}, {LABELS.get(name, name)}: {values}   ({why})"
         return Comparison(float(gaps[index]), 1.0, float(errors[index]), note, t + 1)
 
 

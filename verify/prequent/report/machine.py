@@ -25,6 +25,7 @@ def to_json(report: Report) -> str:
         "command": report.command,
         "ok": report.ok,
         "complete": report.complete,
+        "scope": report.scope,
         "versions": versions(),
         "settings": report.settings,
         "results": [result.as_json() for result in report.results],

@@ -1,8 +1,11 @@
 """Progress on stderr, then one table on stdout."""
 
+import io
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box, progress
 from rich.console import Console
@@ -22,16 +25,25 @@ _COLOURS = {
 }
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """As after `| head`. rich would exit with 1, which here means a violation."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may not fit its encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A log has no width, and wrapped names cannot be searched for.
     width = None if sys.stdout.isatty() else 240
-    return Console(width=width, markup=False, highlight=False, emoji=False)
+    return _Console(width=width, markup=False, highlight=False, emoji=False)
 
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     """A bar on a terminal; in a log, a line for each finished task."""
-    errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    errors = _Console(stderr=True, markup=False, highlight=False, emoji=False)
     columns = (
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -39,13 +51,17 @@ def showing_progress() -> Iterator[Progress]:
         progress.TextColumn("{task.description}", markup=False),
     )
     hidden = not errors.is_terminal
-    with progress.Progress(*columns, console=errors, transient=True, disable=hidden) as bar:
+    # A forked worker would inherit redirected streams, and the locks that the bar's thread holds.
+    plain: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
+    with progress.Progress(
+        *columns, console=errors, transient=True, disable=hidden, **plain
+    ) as bar:
         task = bar.add_task("starting", total=None)
 
         def advance(done: int, total: int, results: Sequence[Result]) -> None:
             bar.update(task, completed=done, total=total, description=results[-1].id)
             if hidden:
-                print(f"[{done}/{total}] {results[-1].id}", file=sys.stderr, flush=True)
+                errors.print(f"[{done}/{total}] {results[-1].id}", soft_wrap=True)
 
         yield advance
 
@@ -75,18 +91,19 @@ def show(report: Report) -> None:
     out = console()
     out.print(_ledger(report))
     if own_table(report):
-        out.print("\n" + report.results[0].detail, soft_wrap=True)
+        out.print("\n" + "\n".join([report.results[0].detail, *report.scope]), soft_wrap=True)
         return
-    notes = [
-        f"{result.id}: {result.detail}"
-        for result in report.results
-        if result not in report.failures
-        and (result.verdict == Verdict.SKIPPED or result.figures.get("notable"))
-    ]
+    notes: dict[str, list[str]] = {}
+    for result in report.results:
+        worth_saying = result.verdict == Verdict.SKIPPED or result.figures.get("notable")
+        if worth_saying and result not in report.failures:
+            notes.setdefault(result.detail, []).append(result.id)
     unfinished = not report.complete
     failures = [r for r in report.failures if not (unfinished and r.case is None and not r.cases)]
-    if report.command == "replay":
-        failures = report.results
-    for block in ["\n".join(notes), *map(str, failures), report.summary()]:
-        if block:
-            out.print("\n" + block, soft_wrap=True)
+    blocks = [
+        "\n".join(f"{', '.join(names)}: {note}" for note, names in notes.items()),
+        *report.accounts(report.results if report.command == "replay" else failures),
+        "\n".join([*report.scope, report.summary()]),
+    ]
+    for block in filter(None, blocks):
+        out.print("\n" + block, soft_wrap=True)

@@ -1,6 +1,7 @@
 """Cells into numbers, under one decimal mark a file; and how finely they are printed."""
 
 import re
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -20,7 +21,13 @@ _GROUPED = {
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2019", "-  '")
 _SAMPLE = 400
-TRUE, FALSE = ("1", "yes", "y", "true", "t"), ("0", "-1", "no", "n", "false", "f")
+_CURRENCY = re.compile(r"\s*((?:[A-Z]{1,2})?\$|[£¥₩₹₽₺€])\s*")
+
+
+def _bare(cell: str) -> str:
+    """Without a currency or percent sign, and with an accountant's brackets as a minus."""
+    cell = _CURRENCY.sub("", cell.translate(_TYPOGRAPHY), count=1).removesuffix("%").strip()
+    return "-" + cell[1:-1].strip() if re.fullmatch(r"\([\d.,' ]+\)", cell) else cell
 
 
 class Numbers:
@@ -28,6 +35,7 @@ class Numbers:
 
     def __init__(self, table: Table, decimal: str | None = None) -> None:
         self.table, self.mark = table, decimal and one_of("decimal", decimal, (".", ","))
+        self._currencies: dict[str, str] = {}
 
     def settle(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
         """Look for a cell that shows the mark, in the first rows that have any."""
@@ -35,7 +43,7 @@ class Numbers:
         for cells in columns if self.mark is None else ():
             for line, cell in zip(lines, cells, strict=True):
                 marks = re.findall("[.,]", cell)
-                if marks and _EITHER.fullmatch(cell):
+                if marks and _EITHER.fullmatch(_bare(cell)):
                     doubtful = doubtful or (line, cell)
                 elif marks:
                     repeated = marks.count(marks[-1]) > 1
@@ -48,10 +56,11 @@ class Numbers:
 
     def plain(self, cell: str) -> str:
         """The cell as Python would write it. A misplaced mark makes it unreadable."""
-        cell, mark = cell.translate(_TYPOGRAPHY), self.mark or "."
+        percent, cell, mark = cell.endswith("%"), _bare(cell), self.mark or "."
         if _GROUPED[mark].fullmatch(cell):
             cell = re.sub(rf"[^-+\d{mark}]", "", cell)
-        return cell.replace(".", "?").replace(",", ".") if mark == "," else cell
+        cell = cell.replace(".", "?").replace(",", ".") if mark == "," else cell
+        return cell + "e-2" * percent
 
     def floats(self, name: str, lines: Sequence[int], cells: Sequence[str]) -> Floats:
         try:
@@ -64,12 +73,15 @@ class Numbers:
         return np.array([self._one(name, *pair) for pair in zip(lines, cells, strict=True)])
 
     def _one(self, name: str, line: int, cell: str) -> float:
+        sign = _CURRENCY.search(cell)
+        if sign and (first := self._currencies.setdefault(name, sign[1])) != sign[1]:
+            raise self.table.error(line, f"column {name}: {cell!r} is not in {first} like the rest")
         try:
             return float(self.plain(cell))
         except ValueError:
             marked = re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell)
             why = f", given that the file's decimal mark is {self.mark!r}" if marked else ""
-            problem = f"{cell!r} is not a number{why}" if cell else "the cell is empty"
+            problem = f"{reprlib.repr(cell)} is not a number{why}" if cell else "the cell is empty"
             raise self.table.error(line, f"column {name}: {problem}") from None
 
     def integers(self, name: str, lines: Sequence[int], cells: Sequence[str]) -> Integers:

@@ -13,9 +13,9 @@ import numpy as np
 from prequent_reference.models import Floats, InputError
 from prequent_reference.models.validation import LARGEST, one_of
 
-from .cells import FALSE, TRUE, Numbers
+from .cells import Numbers
 from .dates import ORDERS, are_dates, seconds_of
-from .table import Table, is_number, normalised
+from .table import FALSE, TRUE, Table, is_number, normalised
 
 MOST_ROWS = 5_000_000
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\u2013", "?", "."))
@@ -36,6 +36,7 @@ class Dataset:
     outcome: Column
     skipped: int
     source: str
+    comments: int = 0
 
     @property
     def ys(self) -> Floats:
@@ -46,9 +47,9 @@ class Dataset:
         return np.column_stack([column.values for column in self.inputs])
 
     def binary(self) -> Floats | None:
-        """The outcomes as 0 and 1, if they are 0/1 or -1/1."""
-        seen = set(np.unique(self.ys)[:3].tolist())
-        return 1.0 * (self.ys > 0) if seen <= {0, 1} or seen <= {-1, 1} else None
+        """The outcomes as 0 and 1, if they take two values. The larger is the 1."""
+        seen = np.unique(self.ys)
+        return 1.0 * (self.ys == seen[1]) if len(seen) == 2 else None
 
     def with_columns(self, extra: Mapping[str, Floats]) -> str:
         """CSV text: the inputs, y, and these."""
@@ -97,8 +98,8 @@ def read_dataset(
     """With `labels` the inputs are names of groups. Rows that lack a wanted cell are left out."""
     if dates is not None:
         one_of("dates", dates, ORDERS)
-    table = Table.open(path, [x, *x.split(","), y])
-    names = [x] if normalised(x) in table.names else [name.strip() for name in x.split(",")]
+    table = Table(path, [x, *x.split(","), y])
+    names = [x] if normalised(x) in table else [name.strip() for name in x.split(",")]
     places = [table.place(name) for name in (*names, y)]
     if len(set(places)) < len(places):
         raise InputError("--x and --y", "name the same column twice")
@@ -122,7 +123,7 @@ def read_dataset(
         for kept, cells in zip(texts, columns, strict=True):
             kept += itertools.compress(cells, present)
     if not lines:
-        raise InputError(str(path), f"all {skipped} rows have an empty cell in a wanted column")
+        raise InputError(table.name, f"all {skipped} rows have an empty cell in a wanted column")
 
     kinds = [
         "label" if labels else "date" if are_dates(cells) else "number" for cells in texts[:-1]
@@ -146,7 +147,7 @@ def read_dataset(
     *inputs, outcome = map(column, (table.labels[i] for i in places), kinds, texts)
     if len(lines) > 3 and all(map(_ends_in_its_total, (*inputs, outcome))):
         raise table.error(lines[-1], "is the total of the rows above, not a round; remove it")
-    return Dataset(inputs, outcome, skipped, str(path))
+    return Dataset(inputs, outcome, skipped, table.name, table.comments)
 
 
 def dataset_of(xs: Any, ys: Any, labels: bool) -> Dataset:

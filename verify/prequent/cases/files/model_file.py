@@ -6,10 +6,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from prequent_reference.models import MODELS, Ball, Box, Description, InputError, Model
-from prequent_reference.models.validation import one_of
+from prequent_reference.models import Ball, Box, Description, InputError, Model, model_named
 
-from ...engine.files import read_bytes
+from ...engine.files import read_text
 
 
 def _build(kind: type[Any], fields: dict[str, Any]) -> Any:
@@ -30,10 +29,13 @@ def domain_from(fields: Any) -> Any:
 
 
 def read_model(path: Path) -> Model:
-    raw = read_bytes(path)
+    text = read_text(path)
     try:
-        fields = tomllib.loads(raw.decode(json.detect_encoding(raw), errors="replace"))
-        kind = MODELS[one_of("model", fields.pop("model", None), MODELS)]
+        fields = {
+            name.lower(): value.strip().lower() if isinstance(value, str) else value
+            for name, value in tomllib.loads(text).items()
+        }
+        kind = model_named(fields.pop("model", None))
         if "domain" in fields:
             fields["domain"] = domain_from(fields["domain"])
         model: Model = _build(kind, fields)

@@ -21,9 +21,10 @@ from prequent_reference.models import (
     SequenceModel,
     SpectralGP,
     StateSpace,
+    model_named,
 )
 from prequent_reference.models.gaussian import KERNELS
-from prequent_reference.models.validation import number, one_of, whole
+from prequent_reference.models.validation import number, whole
 
 from ...engine.search import sample
 from .. import gibbs, sequence
@@ -36,12 +37,14 @@ _SIZES: dict[type[Model], tuple[str, ...]] = {
     StateSpace: ("dim", "outputs"),
     LinearGibbs: ("dim",),
 }
+# Hypothesis draws a few thousand numbers for a case at most.
+_MOST_DIM, _MOST_DRAWN_MATRIX = 2000, 32
 _variances = away_from_one(-1.25, 0.75)
 
 
 def model_kind(model: type[Model] | Model | str) -> type[Model]:
     if isinstance(model, str):
-        return MODELS[one_of("model", model, MODELS)]
+        return model_named(model)
     kind = model if isinstance(model, type) else type(model)
     if kind not in MODELS.values():
         raise InputError("model", f"expected a model, a model class or a name, got {model!r}")
@@ -138,7 +141,10 @@ def models(
         wanted, imposed = chosen.pop(name, None), _size(chosen, *arrays)
         # The simplest case has two dimensions, where more can go wrong than in one.
         usual = st.sampled_from([2, 1, *range(3, most + 1)])
-        return imposed or (draw(usual) if wanted is None else whole(name, wanted))
+        if imposed or wanted is None:
+            return imposed or draw(usual)
+        matrices_drawn = kind in (LinearGaussian, StateSpace)
+        return whole(name, wanted, high=_MOST_DRAWN_MATRIX if matrices_drawn else _MOST_DIM)
 
     quieter = draw(scales(-7, -3)) if harsh else 1.0
     if kind in (Ridge, KernelGP):

@@ -1,7 +1,8 @@
 """Checks on the numbers that a learner predicts."""
 
-import math
+from dataclasses import replace
 
+import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from prequent_reference import exact
@@ -75,17 +76,22 @@ def long_stream(trial: Trial) -> Comparison:
     ),
     own_rounds=None,
 )
-def excess_loss(trial: Trial) -> Comparison:
+def excess_loss(trial: Trial) -> Comparisons:
     """On typical data, the mean loss is within the declared budget of the reference's."""
-    losses = losses_in(trial.play(), trial.ys)
-    if losses is None:
+    track = trial.play()
+    stated = {"loss": track.get("loss"), "loss of predict": implied_losses(track, trial.ys)}
+    series = {what: losses for what, losses in stated.items() if losses is not None}
+    if not series and "returned" in track:
+        series = {"loss from update": track["returned"]}
+    if not series:
         raise NotApplicable(_NO_DENSITY)
     said, budget = trial.yardstick.said, trial.subject.target.budget or 0.0
     reference = exact.Enclosure.estimate(said.loss.mean(), said.loss_error.mean())
-    # A loss far below exact Bayes is as wrong as one above: the learner has seen the answer.
-    return close(
-        losses.mean(), reference, budget, f"mean loss over {len(losses)} rounds", scale=1.0
-    )
+    for what, losses in series.items():
+        # A loss far below exact Bayes is as wrong as one above: the learner has seen the answer.
+        words = f"mean {what} over {len(losses)} rounds"
+        comparison = close(losses.mean(), reference, budget, words, scale=1.0)
+        yield replace(comparison, compared=frozenset({"mean loss"}))
 
 
 @check(
@@ -102,7 +108,10 @@ def telescoping(trial: Trial) -> Comparison:
         exact.total_loss(trial.model, trial.xs, trial.ys),
         trial.yardstick.allowed("loss"),
     )
-    return close(math.fsum(losses), batch, float(allowed.sum()), "sum of the losses", scale=1.0)
+    total = close(
+        float(np.sum(losses)), batch, float(allowed.sum()), "sum of the losses", scale=1.0
+    )
+    return replace(total, compared=frozenset({"total loss"}))
 
 
 @check(budget=15, quick=False)

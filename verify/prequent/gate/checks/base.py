@@ -10,7 +10,7 @@ from hypothesis.strategies import SearchStrategy
 from prequent_reference.models import Model
 
 from ...engine import Claim, Comparison
-from ...engine.claim import Case, NotApplicable, telling
+from ...engine.claim import Case, NotApplicable, comparisons_in, decisive
 from ...engine.comparison import finding
 from ..driver import Driver, Fault, Track
 from ..hints import explained
@@ -84,9 +84,9 @@ class Check:
             try:
                 # What a learner warns of is its own business; its numbers are ours.
                 with warnings.catch_warnings(action="ignore"):
-                    return telling(self.run(trial))
+                    return decisive(comparisons_in(self.run(trial)))
             except Fault as fault:
-                return finding(str(fault), fault.rounds)
+                return finding(str(fault), fault.rounds, fault.crash)
 
         own = []
         if subject.stream and self.own_rounds != 0:

@@ -4,6 +4,7 @@ Behaviour is compared, never state, so a harmless cache raises no alarm.
 """
 
 import copy
+import io
 import pickle
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,8 @@ from .base import Trial, check, needs_exact
 
 # What a caller's buffer holds between calls: valid in every model, and in no stream.
 _OTHER = 0.8127
+# A random prediction with few possible values can repeat by chance, but not this often.
+_STEADY_READINGS = 20
 
 
 def _baseline(trial: Trial) -> Track:
@@ -164,18 +167,37 @@ def inputs_untouched(trial: Trial) -> Comparisons:
         yield trial.yardstick.against_twin(next(tracks), next(tracks), labels, last)
 
 
+def _through_pickle(learner: Any) -> Any:
+    """Pickle cannot name a class made inside a function, and that says nothing about its state.
+    So classes go by identity, as they would if they were defined at the top of a module."""
+    classes: list[type] = []
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not isinstance(value, type):
+                return None
+            classes.append(value)
+            return len(classes) - 1
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, place: int) -> type:
+            return classes[place]
+
+    try:
+        pickle.dumps(type(learner))
+    except (pickle.PicklingError, AttributeError):
+        Writer(buffer := io.BytesIO()).dump(learner)
+        return Reader(io.BytesIO(buffer.getvalue())).load()
+    return pickle.loads(pickle.dumps(learner))
+
+
 @check()
 def resume(trial: Trial) -> Comparisons:
     """A pickle or a deep copy carries on as the original would, and leaves the original alone."""
     trial = trial.extended()
     plain, half = _baseline(trial), len(trial.ys) // 2
-    for name, clone in (
-        ("pickle", lambda x: pickle.loads(pickle.dumps(x))),
-        ("deep copy", copy.deepcopy),
-    ):
+    for name, clone in (("pickle", _through_pickle), ("deep copy", copy.deepcopy)):
         original = trial.fresh()
-        if name == "pickle" and "<locals>" in type(original.learner).__qualname__:
-            continue  # Pickle cannot name such a class, whatever its state.
         original.play(trial.xs[:half], trial.ys[:half])
         twin = copy.copy(original)
         twin.learner = original.call(name, clone, original.learner)
@@ -191,12 +213,36 @@ def resume(trial: Trial) -> Comparisons:
 
 
 @check(budget=6)
-def independence(trial: Trial) -> Comparison:
+def independence(trial: Trial) -> Comparisons:
     """Two learners that live side by side share nothing."""
     trial = trial.extended()
+    yield from _bystander(trial)
     plain, (ours, other) = _baseline(trial), (trial.fresh(), trial.fresh())
     readings = []
     for x, y in zip(trial.xs, trial.ys, strict=True):
         other.learn(x, y)
         readings.append(ours.read(x, y) | ours.learn(x, y))
-    return trial.yardstick.against_twin(stacked(readings), plain, ("beside another", "alone"))
+    yield trial.yardstick.against_twin(stacked(readings), plain, ("beside another", "alone"))
+
+
+def _bystander(trial: Trial) -> Comparisons:
+    """One learner's prediction before and after another learns.
+
+    Shared state makes two runs differ just as a missing seed does, so this compares no two runs.
+    """
+    idle, other = trial.fresh(), trial.fresh()
+
+    def reading() -> Track:
+        return stacked([idle.read(trial.xs[0], trial.ys[0])])
+
+    def differs(track: Track) -> bool:
+        return any((track[name] != before[name]).any() for name in track.keys() & before.keys())
+
+    before = reading()
+    if any(differs(reading()) for _ in range(_STEADY_READINGS)):
+        return  # Its predictions are random.
+    for x, y in zip(trial.xs, trial.ys, strict=True):
+        other.learn(x, y)
+    if not differs(after := reading()) or all(differs(reading()) for _ in range(_STEADY_READINGS)):
+        labels = ("after another learner learnt", "before")
+        yield replace(trial.yardstick.against_twin(after, before, labels), rounds=None)

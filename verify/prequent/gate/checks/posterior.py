@@ -2,9 +2,12 @@
 
 import itertools
 import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from hypothesis.strategies import SearchStrategy
 from scipy.special import gammainccinv, gammaincinv, ndtr, ndtri
 
 from prequent_reference import exact
@@ -26,34 +29,50 @@ from prequent_reference.models import (
     SpectralGP,
 )
 
-from ...engine import Comparison, close, tolerances
-from ...engine.claim import Comparisons, NotApplicable
+from ...engine import Comparison, Verdict, close, tolerances
+from ...engine.claim import Case, Comparisons, NotApplicable
+from ..driver import BRIEF, Driver
 from ..subject import Subject
 from .base import Trial, check
 
 _Posterior = MultivariateNormal | Draws | Marginals
 # No log-concave law has a larger kurtosis than the exponential's.
 _KURTOSIS = 9.0
-_FEWEST_DRAWS = 20
+_FEWEST_DRAWS, _TYPICAL_ROUNDS = 20, 10
 
 
-def _posterior(trial: Trial) -> _Posterior:
-    driver, model = trial.fresh(), trial.model
+def _posteriors(trial: Trial) -> Iterator[tuple[Trial, _Posterior]]:
+    """At the prior, along the stream and at its end, each with the rounds seen by then."""
+    driver, last = trial.fresh(), len(trial.ys)
     if not driver.offers("posterior"):
         raise NotApplicable("the learner has no posterior")
-    for x, y in zip(trial.xs, trial.ys, strict=True):
-        driver.learn(x, y)
-    driver.rounds -= 1
-    law = driver.call("posterior", driver.learner.posterior)
+    for rounds in sorted({0, 1, min(2, last), last // 2, last}):
+        while driver.rounds < rounds:
+            driver.learn(trial.xs[driver.rounds], trial.ys[driver.rounds])
+        yield trial.shortened(rounds, quick=True), _posterior(trial, driver)
+
+
+def _at_each_time(
+    trial: Trial, judge: Callable[[Trial, _Posterior, float], Comparisons]
+) -> Comparisons:
+    for seen, law in _posteriors(trial):
+        rounds = len(seen.ys)
+        when = f"after round {rounds}" if rounds else "before round 1"
+        for comparison in judge(seen, law, float(trial.yardstick.relative[max(0, rounds - 1)])):
+            yield replace(comparison, note=f"{when}, {comparison.note}", rounds=max(1, rounds))
+
+
+def _posterior(trial: Trial, driver: Driver) -> _Posterior:
+    model, law = trial.model, driver.call("posterior", driver.learner.posterior)
     if isinstance(law, Normal):
         law = MultivariateNormal(mean=law.mean, cov=law.var)
     if isinstance(model, BetaBernoulli | SequenceModel):
         if not isinstance(law, Marginals):
-            raise driver.fault(f"posterior returned {law!r}, where pq.Marginals belongs")
+            raise driver.fault(f"posterior returned {BRIEF.repr(law)}, where pq.Marginals belongs")
         return law
     if not isinstance(law, MultivariateNormal | Draws):
         raise driver.fault(
-            f"posterior returned {law!r}, where a pq.MultivariateNormal or pq.Draws belongs"
+            f"posterior returned {BRIEF.repr(law)}, where pq.MultivariateNormal or pq.Draws belongs"
         )
     size = len(law.mean) if isinstance(law, MultivariateNormal) else law.points.shape[1]
     due = (
@@ -73,9 +92,15 @@ def _none_above(excess: float, allowed: float, what: str) -> Comparison:
 @check(budget=8)
 def posterior_valid(trial: Trial) -> Comparisons:
     """The posterior's covariance is symmetric and positive, and its draws lie in the domain."""
-    law, allowed = _posterior(trial), float(trial.yardstick.relative[-1])
+    return _at_each_time(trial, _validity)
+
+
+def _validity(trial: Trial, law: _Posterior, allowed: float) -> Comparisons:
     if isinstance(law, Marginals):
-        yield _none_above(-law.var.min(initial=0.0), allowed, "the most negative variance")
+        # A variance may be the difference of two moments, so it is judged beside them.
+        moments = np.maximum(law.mean**2 + np.abs(law.var), np.finfo(float).tiny)
+        least = (law.var / moments).min(initial=0.0)
+        yield _none_above(-least, allowed, "the most negative variance, relative")
     elif isinstance(law, MultivariateNormal):
         size = float(np.abs(law.cov).max()) or 1.0
         yield _none_above(np.abs(law.cov - law.cov.T).max() / size, allowed, "relative asymmetry")
@@ -87,9 +112,8 @@ def posterior_valid(trial: Trial) -> Comparisons:
             if isinstance(trial.model, LinearGibbs)
             else law.points
         )
-        yield _none_above(
-            np.abs(law.points - inside).max(), allowed, "a draw's distance from the domain"
-        )
+        outside = np.abs(law.points - inside).max() / (np.abs(inside).max() or 1.0)
+        yield _none_above(outside, allowed, "a draw's distance from the domain, relative")
 
 
 def _obstacle(subject: Subject) -> str:
@@ -103,11 +127,22 @@ def _obstacle(subject: Subject) -> str:
     )
 
 
-@check(budget=12, obstacle=_obstacle, own_rounds=40)
+def _streams(subject: Subject) -> SearchStrategy[Case]:
+    """A budget is a promise about typical data: no sampler follows an outlier of 24 sds."""
+    if subject.target.is_exact:
+        return subject.short_streams()
+    return subject.seeded_streams(("plain",), _TYPICAL_ROUNDS)
+
+
+@check(_streams, budget=12, obstacle=_obstacle, own_rounds=40)
 def posterior_distance(trial: Trial) -> Comparisons:
     """The posterior is the reference's, in W2; draws, to within their sampling noise."""
-    law, budget = _posterior(trial), trial.subject.target.w2_budget or 0.0
-    allowed = 10 * float(trial.yardstick.relative[-1]) + budget
+    for comparison in _at_each_time(trial, _distance):
+        yield replace(comparison, compared=frozenset({"posterior"}))
+
+
+def _distance(trial: Trial, law: _Posterior, rounding: float) -> Comparisons:
+    allowed = 10 * rounding + (trial.subject.target.w2_budget or 0.0)
     if isinstance(law, Marginals):
         return _marginals(trial, law, allowed)
     if isinstance(law, Draws):
@@ -196,8 +231,20 @@ def _draws(trial: Trial, points: Floats, allowed: float) -> Comparisons:
             white @ direction,
             f"{count} draws, whitened, along {direction.round(2).tolist()}",
         )
-        yield close(scores.mean(), Enclosure(0.0), shift + allowed, f"mean of {where}")
-        yield close(scores.std(ddof=1), Enclosure(1.0), stretch + allowed, f"sd of {where}")
+        yield _sampled(trial, scores.mean(), 0.0, allowed, shift, f"mean of {where}")
+        yield _sampled(trial, scores.std(ddof=1), 1.0, allowed, stretch, f"sd of {where}")
         if gaussian and trial.subject.target.is_exact:
             gap = np.abs(ndtr(np.sort(scores)) - (np.arange(count) + 0.5) / count).max()
             yield _none_above(gap, tolerances.sampling_gap(count) + allowed, f"CDF gap of {where}")
+
+
+def _sampled(
+    trial: Trial, got: float, exact: float, allowed: float, noise: float, what: str
+) -> Comparison:
+    """Sampling noise can excuse a gap beyond a declared budget, but cannot make it a pass."""
+    comparison = close(got, Enclosure(exact), allowed + noise, what, scale=1.0)
+    beyond_budget = trial.subject.target.w2_budget and abs(got - exact) > allowed
+    if comparison.verdict == Verdict.VIOLATED or not beyond_budget:
+        return comparison
+    advice = "that is past the budget but within the noise of so few draws; give more of them"
+    return replace(comparison, error=1.0, note=f"{comparison.note}\n{advice}")

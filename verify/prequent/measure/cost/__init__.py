@@ -1,6 +1,7 @@
 """Gate the time and memory of a round against their declared order."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ from prequent_reference.models.validation import number
 from ...cases.gate.models import model_kind, pinned, some_models
 from ...engine import Report
 from ...engine.learners import Maker
-from ...engine.runner import Progress, Task, matches, run
+from ...engine.runner import Progress, run
+from ...engine.task import TIMEOUT, Author, Task, matches
 from . import anyone
 
 
@@ -24,6 +26,7 @@ def cost(
     params: Mapping[str, Any] | None = None,
     pattern: str | None = None,
     seed: int = 0,
+    timeout: float | None = TIMEOUT,
     progress: Progress | None = None,
 ) -> Report:
     """With no learner, judge the paper's cost claims on the three built-in ones.
@@ -41,7 +44,7 @@ def cost(
 
         tasks = paper_tasks(seed)
     else:
-        maker, kind, fields = Maker.of(make), model_kind(model), pinned(model, params)
+        maker, kind, fields = Maker.of(make, timeout), model_kind(model), pinned(model, params)
         orders = {"time_order": time_order, "state_order": state_order, "dim_order": dim_order}
         for name, order in orders.items():
             number(name, order or 0, 0, 4)
@@ -61,7 +64,13 @@ def cost(
         if dim_order is not None:
             work = partial(anyone.time_in_dim, maker, anyone.widened(example), dim_order, seed)
             tasks.append(Task("time_in_dim", kind.name, work))
-        tasks = [Task(task.id, task.source, partial(anyone.guarded, task)) for task in tasks]
+        tasks = [
+            Task(task.id, task.source, partial(anyone.guarded, task), Author.USER) for task in tasks
+        ]
         settings |= {"learner": maker.address, "model": repr(example), **orders}
     chosen = [task for task in tasks if matches(pattern, task.id, task.source)]
-    return run("cost", chosen, settings, progress=progress)
+    report = run("cost", chosen, settings, timeout=timeout, progress=progress)
+    scope = ["Only cost was judged: no prediction was compared with a reference."]
+    if make is not None and dim_order is None:
+        scope.append("Its growth in the dimension was not measured; --dim-order asks for that.")
+    return replace(report, scope=tuple(scope))

@@ -3,9 +3,11 @@
 import gc
 import itertools
 import pickle
+import textwrap
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -21,11 +23,11 @@ from prequent_reference.models import (
 )
 
 from ...cases.gate import streams
-from ...engine import Result, Verdict, tolerances
+from ...engine import Result, Verdict, journal, tolerances
+from ...engine.errors import describe_error
 from ...engine.learners import Maker
 from ...engine.result import BAD_INPUT
-from ...engine.runner import Task
-from ...engine.search import describe_error
+from ...engine.task import Task
 from . import timing
 from .verdicts import Growth, Pair
 
@@ -51,31 +53,47 @@ def _rows(model: Model, seed: int, chunk: int = _CHUNK) -> Iterator[tuple[Any, A
 
 class _Run:
     def __init__(self, make: Maker, model: Model, rows: Iterator[tuple[Any, Any]]) -> None:
-        self.learner, self.rows, self.rounds = make(model), rows, 0
-        self.predicts = hasattr(self.learner, "predict") and not isinstance(model, LinearGibbs)
+        self.rows, self.rounds, maker = rows, 0, make.resolve()
+        with journal.calling("make(model)"):
+            self.learner = maker(model)
+            self.predicts = hasattr(self.learner, "predict") and not isinstance(model, LinearGibbs)
+        self.model_text = (
+            textwrap.shorten(repr(model), 150) if getattr(model, "dim", 0) <= 8 else model.name
+        )
 
-    def advance(self, rounds: int) -> float:
-        """Seconds a round."""
-        batch, learner = list(itertools.islice(self.rows, rounds)), self.learner
+    def prepare(self, rounds: int) -> Callable[[], None]:
+        """The next rounds, ready to be timed."""
+        batch, learner, first = list(itertools.islice(self.rows, rounds)), self.learner, self.rounds
+        call = f"{'predict' if self.predicts else 'loss'} or update, under {self.model_text},"
+        next_round = journal.current().next_round
+        self.rounds += rounds
 
         def play() -> None:
-            for x, y in batch:
-                if self.predicts:
-                    learner.predict(x)
-                else:
-                    learner.loss(x, y)
-                learner.update(x, y)
+            with journal.calling(call, first):
+                for x, y in batch:
+                    next_round()
+                    if self.predicts:
+                        learner.predict(x)
+                    else:
+                        learner.loss(x, y)
+                    learner.update(x, y)
 
-        self.rounds += rounds
-        return timing.seconds(play) / rounds
+        return play
+
+    def advance(self, rounds: int) -> tuple[float, int]:
+        """The seconds that they took, and the rounds."""
+        return timing.seconds(self.prepare(rounds)), rounds
 
 
 def guarded(task: Task) -> Result | list[Result]:
     try:
         return task.work()
-    except (Exception, SystemExit) as error:
-        reason = f"the learner could not be run; try prequent check. {describe_error(error)}"
-        return task.unfinished(reason, BAD_INPUT)
+    except (KeyboardInterrupt, journal.Stopped):
+        raise
+    except BaseException as error:
+        crash = describe_error(error)
+        reason = f"the learner could not be run; try prequent check. {crash}"
+        return replace(task.unfinished(reason, BAD_INPUT)[0], crash=crash)
 
 
 def _doublings(run: _Run, most: int, patience: float) -> Iterator[None]:
@@ -86,47 +104,61 @@ def _doublings(run: _Run, most: int, patience: float) -> Iterator[None]:
         run.rounds < most and spent + coming < 3 * patience
     ):
         rounds = run.rounds
-        took = rounds * run.advance(rounds)
+        took = run.advance(rounds)[0]
         spent, coming, last = spent + took, took * max(2, took / (last or 1)), took
         yield
 
 
-def _late_against_early(late: _Run, fresh: Callable[[], _Run], order: float) -> list[Pair]:
+def _late_against_early(late: _Run, fresh: Callable[[], _Run], order: float) -> Callable[[], Pair]:
     """Late blocks are consecutive and long, so that work done only now and then is counted."""
     # An order shows only once its term is past the fixed cost, so the span is then short.
     early = max(_EARLY, late.rounds // (_LEAST_SPAN if order else 256))
-    block, burst, pairs = -(-late.rounds // 44), max(4, early // (8 if order else 1)), []
-    for _ in range(timing.PAIRS):
-        young = fresh()
-        young.advance(early)
-        sizes = early + burst / 2, late.rounds + block / 2
-        pairs.append(Pair(*sizes, young.advance(burst), late.advance(block)))
-    return pairs
+    block, burst = -(-late.rounds // 44), max(4, early // (8 if order else 1))
+
+    def young(repeats: int) -> tuple[float, int]:
+        runs = [fresh() for _ in range(repeats)]
+        for run in runs:
+            run.advance(early)
+        bursts = [run.prepare(burst) for run in runs]
+        return timing.seconds(lambda: [play() for play in bursts]), repeats * burst
+
+    small, large = timing.Blocks(young), timing.Blocks(lambda times: late.advance(times * block))
+
+    def pair() -> Pair:
+        quick, slow = small(), large()
+        return Pair(early + burst / 2, late.rounds - large.repeats * block / 2, quick, slow)
+
+    return pair
 
 
 def time_in_rounds(make: Maker, model: Model, order: float, seed: int) -> Result:
     """A rescan at numpy's speed hides behind the fixed cost for a long time, so a learner that
     shows any trend is followed for as long as there is time."""
-    growth, start = (
-        Growth("time_in_t", model.name, "The time of a round", "t", order),
-        timing.clock(),
-    )
-    late = _Run(make, model, _rows(model, seed))
+    growth = Growth("time_in_t", model.name, "The time of a round", "t", order)
+    start = timing.clock()
+
+    def fresh() -> _Run:
+        return _Run(make, model, _rows(model, seed))
+
+    late = fresh()
     for _ in _doublings(late, _MOST_ROUNDS, _PATIENCE):
         pass
     while True:
-        pairs = _late_against_early(late, lambda: _Run(make, model, _rows(model, seed)), order)
+        pair = _late_against_early(late, fresh, order)
+        pairs = [pair() for _ in range(timing.PAIRS)]
         result, trend = growth.of_times(pairs), float(np.median(growth.excess(pairs)))
-        clear = result.verdict == Verdict.HOLDS and trend < tolerances.SUSPECT_TIME
         further = late.rounds // 2
         spent = timing.clock() - start + 2 * further * pairs[-1].large_seconds
-        if clear or result.verdict == Verdict.VIOLATED or spent > _LONGEST:
+        if result.verdict == Verdict.VIOLATED:
             return result
+        if trend < tolerances.SUSPECT_TIME or spent > _LONGEST:
+            return timing.decide(growth, pair, pairs)
         late.advance(further)
 
 
 def _pickled(learner: Any) -> int:
-    return len(cloudpickle.dumps(learner, pickle.HIGHEST_PROTOCOL))
+    with journal.calling("pickle"):
+        return len(cloudpickle.dumps(learner, pickle.HIGHEST_PROTOCOL))
 
 
 def _heap(_: Any) -> int:
@@ -191,6 +223,4 @@ def time_in_dim(make: Maker, models: list[Model], order: float, seed: int) -> Re
 
     small, large = map(run, models)
     growth = Growth("time_in_dim", models[0].name, "The time of a round", "dim", order)
-    return timing.compare(
-        growth, _DIMS, lambda: small.advance(8), lambda: large.advance(1), patience=2.0
-    )
+    return timing.compare(growth, _DIMS, lambda times: small.advance(8 * times), large.advance)

@@ -4,6 +4,7 @@ import copy
 import pickle
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from prequent_reference import online
 from prequent_reference.models import Ball, Floats, Integers, LinearGibbs, SequenceModel
 
 from ...engine import Result, tolerances
-from ...engine.runner import Task
+from ...engine.task import Task
 from . import timing
 from .exact_gp import MODEL, ExactGP
 from .verdicts import Growth
@@ -28,17 +29,18 @@ def _size(learner: Any) -> int:
 def _batches(learner: Any, xs: Any, ys: Any, fresh: bool = True) -> timing.Sampler:
     """Time a batch, on a copy if the learner has to stay where it is in the stream."""
 
-    def sample() -> float:
-        subject = copy.copy(learner) if fresh else learner
-        return timing.seconds(lambda: subject.update_many(xs, ys)) / len(ys)
+    def sample(repeats: int) -> tuple[float, int]:
+        subjects = [copy.copy(learner) if fresh else learner for _ in range(repeats)]
+        elapsed = timing.seconds(lambda: [subject.update_many(xs, ys) for subject in subjects])
+        return elapsed, repeats * len(ys)
 
     return sample
 
 
 def _calls(learner: Any, rounds: int, random: _Random) -> timing.Sampler:
-    def sample() -> float:
-        xs = random.random(rounds).tolist()
-        return timing.seconds(lambda: [learner.update(x, x) for x in xs]) / rounds
+    def sample(repeats: int) -> tuple[float, int]:
+        xs = random.random(repeats * rounds).tolist()
+        return timing.seconds(lambda: [learner.update(x, x) for x in xs]), len(xs)
 
     return sample
 
@@ -117,10 +119,16 @@ def _sparse_memory(growth: Growth, _: _Random) -> Result:
 
 
 def _exact_gp(growth: Growth, random: _Random) -> Result:
-    small, large = (
-        ExactGP(random.random(rounds), random.random(rounds), 50) for rounds in (900, 3600)
-    )
-    return timing.compare(growth, (900, 3600), _calls(small, 1, random), _calls(large, 1, random))
+    def sampler(rounds: int) -> timing.Sampler:
+        learner = ExactGP(random.random(rounds), random.random(rounds), spare=1)
+
+        def update(x: float, y: float) -> None:
+            learner.update(x, y)
+            learner.rounds = rounds  # So that it stays at this size, however often it is timed.
+
+        return _calls(SimpleNamespace(update=update), 1, random)
+
+    return timing.compare(growth, (900, 3600), sampler(900), sampler(3600))
 
 
 def _langevin(growth: Growth, random: _Random, sizes: tuple[int, int]) -> Result:

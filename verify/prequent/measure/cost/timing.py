@@ -1,20 +1,36 @@
 """Timing that holds up on a shared machine: CPU time, in interleaved pairs."""
 
 import gc
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from ...engine import Result, Verdict
 from .verdicts import Growth, Pair
 
-# Does its untimed preparation, then returns seconds a round.
-Sampler: TypeAlias = Callable[[], float]
-clock = time.process_time
-PAIRS, _MOST_PAIRS = 11, 44
-# One stray timing among the first pairs leaves the verdict open, and a faulty learner is slow.
-# These seconds let even that one have more pairs.
-_PATIENCE = 20.0
+# Given a number of repeats, it does its untimed preparation, times them as one block, and returns
+# the block's seconds and rounds.
+Sampler: TypeAlias = Callable[[int], tuple[float, int]]
+PAIRS, MOST_PAIRS = 11, 110
+# A few stray timings leave the verdict open, and a faulty learner is slow. These seconds let even
+# that one have more pairs.
+PATIENCE = 30.0
+# A block lasts this many ticks of the clock, so that one tick more or less does not matter.
+_TICKS, _MOST_REPEATS = 12, 2**14
+
+
+def clock() -> float:
+    return time.process_time()
+
+
+def tick() -> float:
+    """The clock's step, as seen: Windows advertises 100 ns, and moves every 15.6 ms."""
+    start = clock()
+    for _ in range(10**6):
+        if (now := clock()) != start:
+            return now - start
+    return 0.0
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -30,24 +46,32 @@ def seconds(work: Callable[[], Any]) -> float:
             gc.enable()
 
 
-def compare(
-    growth: Growth,
-    sizes: tuple[float, float],
-    small: Sampler,
-    large: Sampler,
-    *,
-    patience: float = _PATIENCE,
-) -> Result:
-    """Take more pairs while the verdict is open, and there is time."""
-    small(), large()  # Compile, and fill the caches.
-    pairs: list[Pair] = []
-    start = clock()
-    while True:
-        pairs += [Pair(*sizes, small(), large()) for _ in range(PAIRS)]
-        result = growth.of_times(pairs)
-        if (
-            result.verdict != Verdict.UNDECIDED
-            or len(pairs) >= _MOST_PAIRS
-            or clock() - start > patience
-        ):
-            return result
+class Blocks:
+    """A sampler's seconds a round, from blocks that grow until the clock can measure them."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler, self.repeats, self.shortest = sampler, 1, _TICKS * min(tick(), tick())
+
+    def __call__(self) -> float:
+        while True:
+            elapsed, rounds = self.sampler(self.repeats)
+            if elapsed >= self.shortest or self.repeats >= _MOST_REPEATS:
+                return elapsed / rounds
+            growth = min(1.5 * self.shortest / elapsed, 8) if elapsed else 8
+            self.repeats = min(math.ceil(self.repeats * growth), _MOST_REPEATS)
+
+
+def decide(growth: Growth, pair: Callable[[], Pair], taken: Sequence[Pair] = ()) -> Result:
+    """Add pairs to those `taken` while the verdict is open, and there is time."""
+    pairs, start = list(taken) or [pair() for _ in range(PAIRS)], clock()
+    while (result := growth.of_times(pairs)).verdict == Verdict.UNDECIDED:
+        if len(pairs) >= MOST_PAIRS or clock() - start > PATIENCE:
+            break
+        pairs += [pair() for _ in range(PAIRS)]
+    return result
+
+
+def compare(growth: Growth, sizes: tuple[float, float], small: Sampler, large: Sampler) -> Result:
+    small(1), large(1)  # Compile, and fill the caches.
+    first, second = Blocks(small), Blocks(large)
+    return decide(growth, lambda: Pair(*sizes, first(), second()))

@@ -16,7 +16,7 @@ from ...engine.runner import Progress
 from .answer import Price, answer
 from .gibbs import GibbsStudy
 from .gp import GPStudy
-from .ladder import Study, climb
+from .ladder import Study, check_spread, climb
 from .sequence import SequenceStudy
 
 _STUDIES: dict[type[Model], type[Study]] = {
@@ -74,6 +74,7 @@ def price_of(
         raise InputError(
             data.outcome.name, "is the same in every row, so there is nothing to predict"
         )
+    check_spread(data.outcome)
 
     def tell(done: int, most: int, what: str) -> None:
         if progress:

@@ -1,6 +1,6 @@
 """A climbed ladder as a report: its figures, its table and its words."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from prequent_reference.models import Floats
@@ -8,6 +8,7 @@ from prequent_reference.models import Floats
 from ...engine import Report, Result, Verdict
 from ...engine.codec import encode
 from .ladder import Budget, Ladder, Run, Study
+from .meaning import cost_remark, defeat, order_remark
 from .pictures import excess_curves
 
 
@@ -69,37 +70,45 @@ def _table(study: Study, rows: dict[str, dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _verdict_lines(ladder: Ladder, tolerance: float, rounds: int, against: str) -> list[str]:
-    lines = []
-    if ladder.chosen:
-        excess = ladder.excess(ladder.chosen) / rounds
-        lines.append(
-            f"Enough: {ladder.chosen.label}. From there on the excess over {against} stays within "
-            f"{tolerance:g} nats a round; there it is {excess:.2g}."
+def _verdict_lines(
+    ladder: Ladder, tolerance: float, rounds: int, against: str, beaten: str | None
+) -> list[str]:
+    if beaten:
+        verdict = (
+            f"No budget can be named, as the model does not fit these data: {beaten}. "
+            "Try other inputs, another family or another model."
+        )
+    elif ladder.chosen:
+        verdict = (
+            f"Enough: {ladder.chosen.label}. From there on the loss stays within {tolerance:g} "
+            f"nats a round of that of {against}; there the excess is "
+            f"{ladder.excess(ladder.chosen) / rounds:.2g}."
         )
     elif ladder.converged:
-        lines.append(
+        verdict = (
             f"No budget on the ladder, up to {ladder.rungs[-1].label}, is within "
             f"{tolerance:g} nats a round of {against}."
         )
     else:
-        lines.append(
-            "No budget can be named: the largest affordable one has not been shown to converge."
+        verdict = (
+            f"No budget can be named. The largest affordable one, {ladder.reference.label}, has "
+            f"not been shown to converge: {ladder.doubt}."
         )
-    if ladder.obstacle:
-        gaps = " and ".join(f"{ladder.excess(run) / rounds:.1e}" for run in ladder.rungs[-2:])
-        state = "has converged" if ladder.converged else "may still be far from it"
-        lines.append(
-            f"The reference is not exact: {ladder.obstacle}. "
-            f"It is the budget {ladder.reference.label}, which {state}: "
-            f"the two before it differ from it by {gaps} nats a round."
-        )
-    return lines
+    if not ladder.obstacle:
+        return [verdict]
+    stand_in = f"The reference is not exact: {ladder.obstacle}. It is {ladder.reference.label}"
+    gaps = " and ".join(f"{ladder.excess(run) / rounds:.1e}" for run in ladder.rungs[-2:])
+    settled = f", which has converged: the two before it differ from it by {gaps} nats a round"
+    return [verdict, stand_in + settled * ladder.converged + "."]
 
 
 def answer(study: Study, ladder: Ladder, tolerance: float) -> Price:
     data, (naive_name, naive_losses), (rule, by_rule) = study.data, study.naive(), study.rule()
     against = "the largest budget" if ladder.obstacle else "exact Bayes"
+    beaten = defeat(study, ladder, tolerance, (f"a naive predictor, {naive_name},", naive_losses))
+    order = order_remark(study, ladder, tolerance, bool(beaten))
+    if beaten:
+        ladder = replace(ladder, chosen=None)
     rungs = [_figures(study, ladder, run) for run in ladder.rungs]
     reference, naive = (
         _figures(study, ladder, run) for run in (ladder.reference, Run(naive_losses))
@@ -111,18 +120,20 @@ def answer(study: Study, ladder: Ladder, tolerance: float) -> Price:
     rows[f"reference: {ladder.reference.label}" if ladder.obstacle else against] = reference
     rows["naive"] = naive
 
-    lines = _verdict_lines(ladder, tolerance, study.rounds, against)
+    lines = _verdict_lines(ladder, tolerance, study.rounds, against, beaten)
+    lines += filter(None, [cost_remark(ladder), order])
     gain = naive["excess_a_round"]
     margin = f"{abs(gain):.2g} nats a round {'worse' if gain > 0 else 'better'}"
     lines.append(f"Naive is {naive_name}. It is {margin} than {against}.")
-    if gain <= tolerance:
+    if ladder.chosen and gain <= tolerance:
         lines.append(
             "Caution: the model gains no more than the tolerance over that, so a small budget "
             "being enough says little. Try other inputs, another model or a smaller tolerance."
         )
     lines += [
         f"The paper's rule: {rule}.",
-        f"Rows: {study.rounds:,} used, in order; {data.skipped:,} skipped for an empty cell.",
+        f"Rows: {study.rounds:,} used, in order; {data.skipped:,} skipped for an empty cell"
+        + (f"; {data.comments:,} comment lines passed over." if data.comments else "."),
         f"Model, the same for every learner: {study.model!r}",
         f"Chosen with sight of the data: {'; '.join(study.notes)}.",
         study.distance_note,

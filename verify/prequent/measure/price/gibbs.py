@@ -12,17 +12,25 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, ndtr
+from scipy.special import expit, logsumexp, ndtr
 
 from prequent_reference import online
 from prequent_reference.exact.gibbs import grid
-from prequent_reference.exact.gibbs.potential import Potential, hessian, minimiser, phi
+from prequent_reference.exact.gibbs.potential import (
+    Potential,
+    hessian,
+    minimiser,
+    project,
+    round_losses,
+)
 from prequent_reference.exact.gibbs.regions import MOST_DIM
+from prequent_reference.exact.gibbs.unconstrained import gaussian_posterior, square_losses
 from prequent_reference.models import Ball, Curvature, Floats, InputError, LinearGibbs, Schedule
+from prequent_reference.online.langevin.schedule import step_and_smoothing
 
 from ...cases.files.dataset import Dataset
 from . import naive
-from .ladder import Budget, Run, Study
+from .ladder import Budget, Run, Study, check_spread
 from .pictures import fit_curves
 from .spread import gaussian_distance
 
@@ -30,15 +38,14 @@ MOST_ROWS = 30_000
 _LADDER = (1, 1), (2, 2), (4, 4), (8, 8), (16, 16), (64, 32), (256, 64), (1024, 128), (4096, 256)
 # In multiply-adds: a rung's limit, about twenty seconds; and what its repeats may use together.
 _MOST_WORK, _REPEAT_WORK, _MOST_REPEATS = 2e11, 2e10, 8
-_ROUND_OVERHEAD = 1e6
+_ROUND_OVERHEAD, _PRIOR_DRAWS = 1e6, 256
 _DELTAS = {"huber": 1.345, "smoothed_hinge": 0.5}
 
 
 def _schedule(steps: int, curvature: Curvature) -> Schedule:
     """The default's step size and smoothing, with a fixed number of steps."""
-    return Schedule(
-        step_size=1 / (4 * curvature.lipschitz), smoothing=1 / curvature.lipschitz, steps=steps
-    )
+    step_size, smoothing = step_and_smoothing(curvature)
+    return Schedule(step_size=step_size, smoothing=smoothing, steps=steps)
 
 
 def _log_normaliser(model: LinearGibbs) -> float:
@@ -65,11 +72,9 @@ class GibbsStudy(Study):
                 data.source, f"has {self.rounds:,} rows; gibbs is limited to {MOST_ROWS:,}"
             )
         raw, flags = data.xs, data.binary()
+        for column in data.inputs:
+            check_spread(column)
         self.origin, self.sds = raw.mean(axis=0), raw.std(axis=0)
-        if not np.ptp(raw, axis=0).all():
-            raise InputError(
-                data.inputs[int(np.argmin(np.ptp(raw, axis=0)))].name, "is the same in every row"
-            )
         values, vectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(raw.T)))
         if values[0] < 1e-10:
             raise InputError("x", "one column is a linear function of the others; leave it out")
@@ -86,7 +91,7 @@ class GibbsStudy(Study):
             )
         if template.classifies and flags is None:
             raise InputError(
-                data.outcome.name, f"the {loss} loss needs 0/1, -1/1, yes/no or true/false"
+                data.outcome.name, f"the {loss} loss needs two values, such as 0/1 or yes/no"
             )
         self.centre = 0.0 if template.classifies else float(np.median(data.ys))
         self.outcomes = (
@@ -96,7 +101,9 @@ class GibbsStudy(Study):
         self.ys = self.outcomes / self.scale
         self.offset = math.log(self.scale) / self.model.eta + _log_normaliser(self.model)
         self.notes.append("inputs centred and whitened, with an intercept added")
-        if not template.classifies:
+        if template.classifies:
+            self.note_two_values()
+        else:
             self.notes.append(
                 f"y centred at {self.centre:.6g}, and divided by a fitted scale of {self.scale:.4g}"
             )
@@ -197,29 +204,54 @@ class GibbsStudy(Study):
         )
 
     def exact(self, tolerance: float) -> Run | str:
-        if self.model.dim > MOST_DIM:
-            return f"exact Bayes is out of reach past {MOST_DIM} dimensions, the intercept included"
-        start = time.process_time()
-        losses = grid.recursive_losses(self.model, self.xs, self.ys, agreement=tolerance / 10)
+        model, start, error = self.model, time.process_time(), math.inf
+        closed_form = model.loss == "square" and model.prior_precision > 0
+        if closed_form:
+            losses = square_losses(model, self.xs, self.ys)
+            error = float(np.mean([loss.radius for loss in losses]))
+        if by_quadrature := error > tolerance / 10:
+            if model.dim > MOST_DIM:
+                cause = (
+                    f"the {model.loss} loss has no closed form"
+                    if model.loss != "square"
+                    else "the domain cuts off too much of the posterior for its closed form"
+                )
+                return f"{cause}, and quadrature stops at {MOST_DIM - 1} inputs"
+            losses = grid.recursive_losses(model, self.xs, self.ys, agreement=tolerance / 10)
+            if (error := float(np.mean([loss.radius for loss in losses]))) > tolerance / 10:
+                return f"quadrature for exact Bayes is good only to {error:.1e} nats a round"
         seconds = (time.process_time() - start) / self.rounds
-        if (error := np.mean([loss.radius for loss in losses])) > tolerance / 10:
-            return f"quadrature for exact Bayes is good only to {error:.1e} nats a round"
-        posteriors = (Potential.of(self.model, self.xs[:t], self.ys[:t]) for t in self.checkpoints)
-        beliefs = [[_moments(*grid.weighted_points(potential))] for potential in posteriors]
+
+        def belief(t: int) -> tuple[Floats, Floats]:
+            if by_quadrature:
+                return _moments(
+                    *grid.weighted_points(Potential.of(model, self.xs[:t], self.ys[:t]))
+                )
+            return gaussian_posterior(model, self.xs[:t], self.ys[:t])
+
+        beliefs = [[belief(t)] for t in self.checkpoints]
         return Run(np.array([loss.mid for loss in losses]) + self.offset, seconds, beliefs=beliefs)
+
+    def prior_losses(self) -> Floats:
+        """From draws, which on average overstate the loss, so the prior is not flattered."""
+        draws = online.Langevin(self.model, _PRIOR_DRAWS, self.seed).posterior().points
+        losses = self.model.eta * round_losses(self.model, self.xs, self.ys, draws)
+        return np.array(
+            -logsumexp(-losses, axis=1, b=1 / len(draws)) / self.model.eta + self.offset
+        )
 
     def distance(self, ours: Any, theirs: Any) -> float:
         return math.sqrt(np.mean([gaussian_distance(*one, *theirs[0]) ** 2 for one in ours]))
 
     def naive(self) -> tuple[str, Floats]:
-        if self.model.loss != "smoothed_hinge":
-            return (
-                naive.rate(1.0 * (self.ys > 0))
-                if self.model.classifies
-                else naive.level(self.data.ys)
-            )
-        losses = phi(self.model, self.ys, np.linspace(-1, 1, 81)[:, None])
-        return "the best constant score", losses[np.argmin(losses.sum(axis=1))]
+        model = self.model
+        # Only then is the model's loss a plain log loss, which other predictors can be scored by.
+        if model.loss != "smoothed_hinge" and model.eta == 1 and "penalty" not in self.given:
+            flags = 1.0 * (self.ys > 0)
+            return naive.rate(flags) if model.classifies else naive.level(self.data.ys)
+        intercepts = np.outer(np.linspace(-3, 3, 241), np.eye(model.dim)[0])
+        losses = round_losses(model, self.xs, self.ys, project(model.domain, intercepts))
+        return "the best constant score", losses[:, np.argmin(losses.sum(axis=0))] + self.offset
 
     def rule(self) -> tuple[str, float | None]:
         return (

@@ -16,7 +16,7 @@ from prequent_reference.models import Floats, InputError, SpectralGP
 
 from ...cases.files.dataset import Dataset
 from . import naive
-from .ladder import Budget, Run, Study
+from .ladder import Budget, Run, Study, check_spread
 from .pictures import fit_curves
 from .spread import gaussian_distance, spaced
 
@@ -24,6 +24,8 @@ from .spread import gaussian_distance, spaced
 _SPAN = 0.5
 _FIT_ROWS = {1: 2400, 2: 1200, 3: 1200}
 _SITES = 128
+# The model is in the units of y, and its variances must stay within those that models allow.
+_OUTCOME_SPREAD = 1e-18, 1e18
 # A rung is affordable if rows x rank^2 is under this: about twenty seconds.
 _MOST_WORK, _LEAST_TOP, _TOP = 2e11, 257, 8193
 _Z90 = float(ndtri(0.95))
@@ -40,15 +42,14 @@ class GPStudy(Study):
             raise InputError(
                 "x", f"has {raw.shape[1]} columns; a gp takes 1 to 3, and as many as its dim"
             )
+        for column in data.inputs:
+            check_spread(column)
+        check_spread(data.outcome, *_OUTCOME_SPREAD)
         self.low, self.width, self.centre = (
             raw.min(axis=0),
             np.ptp(raw, axis=0),
             float(data.ys.mean()),
         )
-        if not self.width.all():
-            raise InputError(
-                data.inputs[int(np.argmin(self.width))].name, "is the same in every row"
-            )
         self.xs, self.ys = _SPAN * (raw - self.low) / self.width, data.ys - self.centre
         rows = spaced(self.rounds, _FIT_ROWS[raw.shape[1]])
         self.model = _fit(self.xs[rows], self.ys[rows], given)
@@ -132,6 +133,10 @@ class GPStudy(Study):
             beliefs.append((seen.T @ news[:t], prior - seen.T @ seen))
         costs = {"seconds": seconds / self.rounds, "memory": 4 * self.rounds * (self.rounds + 1)}
         return self._scored(self.ys - news * sds, sds**2, beliefs=beliefs, **costs)
+
+    def prior_losses(self) -> Floats:
+        variance = self.priors[0][0, 0] + self.model.noise_sd**2
+        return self._scored(np.zeros(self.rounds), np.full(self.rounds, variance)).losses
 
     def distance(self, ours: Any, theirs: Any) -> float:
         return gaussian_distance(*ours, *theirs) / math.sqrt(len(ours[0]))

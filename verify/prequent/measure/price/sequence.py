@@ -4,11 +4,13 @@ import math
 import pickle
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import gammaln, log_ndtr, xlogy
 
 from prequent_reference import exact, online
 from prequent_reference.exact import bregman
@@ -61,21 +63,28 @@ class SequenceStudy(Study):
 
     def _settle_outcomes(self) -> str:
         ys, flags = self.data.ys, self.data.binary()
-        are_counts = bool(((ys >= 0) & (ys % 1 == 0)).all())
-        natural = "bernoulli" if flags is not None else "poisson" if are_counts else "gaussian"
+        are_counts = naive.are_counts(ys)
+        natural = "bernoulli" if flags is not None else "gaussian"
+        if flags is None and are_counts and self._poisson_fits_better():
+            natural = "poisson"
         family = SequenceModel(
             family=self.given.get("family", natural), bound=1, smoothness=1
         ).family
         if (family == "bernoulli" and flags is None) or (family == "poisson" and not are_counts):
             need = (
-                "0/1, -1/1, yes/no or true/false"
+                "two values, such as 0/1 or yes/no"
                 if family == "bernoulli"
                 else "whole numbers from 0"
             )
             raise InputError(self.data.outcome.name, f"the {family} family needs {need}")
-        self.ys = flags if family == "bernoulli" and flags is not None else ys
+        self.ys = ys
+        if family == "bernoulli" and flags is not None:
+            self.ys = flags
+            self.note_two_values()
         self.notes += (
-            [] if "family" in self.given else [f"the {family} family taken from the values of y"]
+            []
+            if "family" in self.given
+            else [f"the {family} family as the best fit to the values of y"]
         )
         if family == "gaussian":  # This family has unit noise.
             counts, sums = self._statistics(self.rounds)
@@ -91,6 +100,21 @@ class SequenceStudy(Study):
                 f"y centred at {self.centre:.6g}, and its noise sd taken as {self.scale:.6g}"
             )
         return family
+
+    def _poisson_fits_better(self) -> bool:
+        """Each label gets its own mean, and the Gaussian is rounded to whole numbers."""
+        ys, counts = self.data.ys, np.bincount(self.xs)[self.xs]
+        means = np.bincount(self.xs, ys)[self.xs] / counts
+        # A label's own mean flatters a row, most of all when it is the only one.
+        ys, means, counts = (values[counts > 1] for values in (ys, means, counts))
+        if not len(ys):
+            ys, means, counts = self.data.ys, np.full(self.rounds, self.data.ys.mean()), np.inf
+        sd = math.sqrt(np.mean((ys - means) ** 2 / (1 - 1 / counts))) or 1.0
+        upper, lower = (log_ndtr((side - np.abs(ys - means)) / sd) for side in (0.5, -0.5))
+        gaussian = upper + np.log(np.maximum(-np.expm1(lower - upper), 1e-300))
+        poisson = xlogy(ys, means) - means - gammaln(ys + 1)
+        # The Gaussian has one more parameter, and must earn it.
+        return bool(poisson.sum() >= gaussian.sum() - math.log(len(ys)))
 
     def _statistics(self, rounds: int) -> tuple[Floats, Floats]:
         places = self.xs[:rounds] - 1
@@ -157,7 +181,7 @@ class SequenceStudy(Study):
     def could_hide_more(self, budget: Budget, tolerance: float) -> bool:
         learnt, frozen = self._passes
         gains = np.bincount(self.xs, frozen - learnt)[budget["m"] + 1 :]
-        return bool(np.cumsum(gains[::-1]).max(initial=0) > tolerance * self.rounds)
+        return bool(np.abs(np.cumsum(gains[::-1])).max(initial=0) > tolerance * self.rounds)
 
     def run(self, budget: Budget) -> Run:
         rank, (j, shares) = budget["m"], self._displacements
@@ -175,15 +199,22 @@ class SequenceStudy(Study):
         return Run(losses, seconds, len(pickle.dumps(final)), budget, beliefs, predictions)
 
     def exact(self, tolerance: float) -> Run | str:
-        return self.run({"m": self.size})
+        # It is the same learner at its full rank, so no budget is dearer.
+        return replace(self.run({"m": self.size}), is_top_rung=True)
+
+    def prior_losses(self) -> Floats:
+        return self._passes[1] + math.log(self.scale)
+
+    def reordered(self, order: Integers) -> None:
+        """A total loss here depends on the counts alone."""
 
     def distance(self, ours: Any, theirs: Any) -> float:
         return math.sqrt(abs(ours - theirs))
 
     def naive(self) -> tuple[str, Floats]:
-        if self.model.family == "gaussian":
-            return naive.level(self.data.ys)
-        return (naive.rate if self.model.family == "bernoulli" else naive.counts)(self.ys)
+        return (
+            naive.rate(self.ys) if self.model.family == "bernoulli" else naive.level(self.data.ys)
+        )
 
     def rule(self) -> tuple[str, float | None]:
         common = self.counts[self.counts >= 5]

@@ -8,7 +8,8 @@ from prequent_reference.models.sequence import FAMILIES
 from prequent_reference.models.validation import number, one_of
 
 from ...engine import Report, Result, Verdict
-from ...engine.runner import Progress, Task, matches, run
+from ...engine.runner import Progress, run
+from ...engine.task import Task, matches
 from . import gibbs, gp, sequence
 
 _MOST_SMOOTHNESS, _MOST_DECAY = 6.0, 6.0

@@ -1,0 +1,131 @@
+"""A record of which call into the user's code is running, and on which case.
+
+Code that exits, crashes or hangs cannot report on itself. So the harness writes down what it is
+about to do, where a supervisor can still read it afterwards.
+"""
+
+import mmap
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .result import Result
+
+_NUMBERS, _SIZE = 16, 256
+
+
+class Stopped(BaseException):
+    """The user's code tried to end the process, or ran out of time. Its own `except Exception`
+    must not catch this."""
+
+
+class Call(NamedTuple):
+    """`name` is empty between calls. `serial` changes whenever the user's code makes progress."""
+
+    name: str
+    serial: int
+    round: int
+
+
+class Journal:
+    """With a `folder` it is kept in files, which outlive the process."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._case_file = folder and folder / "case"
+        self._case: Result | None = None
+        self._memory: Any = bytearray(_SIZE)
+        if folder:
+            with (folder / "call").open("a+b") as file:
+                file.truncate(_SIZE)
+                self._memory = mmap.mmap(file.fileno(), _SIZE)
+        self._numbers = memoryview(self._memory)[:_NUMBERS].cast("q")
+
+    def enter(self, name: str, round: int = 0) -> None:
+        self._numbers[0] += 1
+        self._numbers[1] = round
+        text = name.encode(errors="replace")[: _SIZE - _NUMBERS - 1] + b"\0"
+        self._memory[_NUMBERS : _NUMBERS + len(text)] = text
+
+    def next_round(self) -> None:
+        """For a timed loop, where even `enter` would show."""
+        self._numbers[0] += 1
+        self._numbers[1] += 1
+
+    def leave(self) -> None:
+        self._memory[_NUMBERS] = 0
+
+    @property
+    def call(self) -> Call:
+        name = bytes(self._memory[_NUMBERS:]).partition(b"\0")[0].decode(errors="replace")
+        return Call(name, self._numbers[0], self._numbers[1])
+
+    def begin_case(self, about: Result | None) -> None:
+        """`about` is the result so far, with the case that comes next."""
+        self._case = about
+        if self._case_file:
+            self._case_file.write_bytes(pickle.dumps(about))
+
+    @property
+    def case(self) -> Result | None:
+        written = self._case_file.read_bytes() if self._case_file else b""
+        return pickle.loads(written) if written else self._case
+
+
+_journals = [Journal()]
+
+
+def current() -> Journal:
+    return _journals[-1]
+
+
+@contextmanager
+def keeping(journal: Journal) -> Iterator[None]:
+    _journals.append(journal)
+    try:
+        yield
+    finally:
+        _journals.remove(journal)
+
+
+@contextmanager
+def calling(name: str, round: int = 0) -> Iterator[None]:
+    """Mark a call into the user's code. If it is stopped, the mark stays for the report."""
+    journal = current()
+    journal.enter(name, round)
+    try:
+        yield
+    except Stopped:
+        raise
+    except BaseException:
+        journal.leave()
+        raise
+    journal.leave()
+
+
+class Stopwatch:
+    """How long one call has run, for a supervisor that looks every `TICK` seconds.
+
+    It counts looks, so time for which the whole run was suspended is not held against the call.
+    """
+
+    TICK = 0.05
+
+    def __init__(self, journal: Journal, timeout: float | None) -> None:
+        self.journal, self.timeout = journal, timeout
+        self._last, self._ticks = journal.call, 0
+
+    def tick(self) -> None:
+        call = self.journal.call
+        self._ticks = self._ticks + 1 if call.name and call == self._last else 0
+        self._last = call
+
+    @property
+    def overdue(self) -> bool:
+        late = self.timeout is not None and self._ticks * self.TICK >= self.timeout
+        return late and self.journal.call == self._last
+
+    @property
+    def complaint(self) -> str:
+        return f"did not return within the timeout of {self.timeout:g} s"

@@ -1,0 +1,153 @@
+"""Tell a violation in plain floats from their rounding.
+
+The floats for x / 2 <= log(1 + x) and for 2 x <= x both fail at x = 1e-17, and by about as much.
+No tolerance can separate the two, so such a case is run again. Where the code allows, that is done
+on balls, which decide it. Otherwise the inputs are moved a little, and the spread of the sides
+measures the rounding. That cannot see a term that is absorbed whole, so a gap that the rounding of
+numbers of size 1 could explain is then left open.
+"""
+
+import math
+import random
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from prequent_reference.exact.balls import ball, raised_effort
+from prequent_reference.models import Description
+
+from . import tolerances
+from .comparison import Comparison, Verdict
+from .traced import Traced, tracing, widened
+
+# 2,304 bits: a sum keeps the least float64 beside the largest.
+FULL_EFFORT = 18
+_MOVES, _MOST_TRACED = 6, 2000
+
+
+def is_doubtful(comparison: Comparison) -> bool:
+    """Whether the verdict on plain floats could be the work of their rounding."""
+    excess = comparison.left - comparison.right
+    if not comparison.plain or not math.isfinite(comparison.error) or math.isnan(excess):
+        return False
+    if comparison.size and abs(excess) <= comparison.error:
+        return False  # The sides agree to their last digits, which no rounding arranges by chance.
+    return excess > -tolerances.PLAIN_FLOAT
+
+
+class Reruns:
+    """One case, run again as needed. `compare` gives the comparisons for a case like it."""
+
+    def __init__(
+        self,
+        compare: Callable[[dict[str, Any]], Iterable[Comparison]],
+        case: Callable[[], dict[str, Any]],
+    ) -> None:
+        self.compare, self.case = compare, case
+
+    def examine(self, place: int, comparison: Comparison) -> Comparison:
+        """The comparison at this place in the case's list, with its rounding counted."""
+        exact = _at(self._on_exact_inputs, place)
+        # Inputs are often rounded too, such as probabilities that should sum to 1.
+        if exact is not None and exact.verdict == Verdict.VIOLATED:
+            exact = _at(self._on_rounded_inputs, place)
+        if exact is None:
+            return self._with_measured_rounding(place, comparison)
+        return _within_rounding(exact) if exact.verdict == Verdict.UNDECIDED else exact
+
+    def _with_measured_rounding(self, place: int, comparison: Comparison) -> Comparison:
+        moved = [other for run in self._on_moved_inputs if (other := _at(run, place))]
+        spread = np.ptp([(c.left, c.right) for c in moved], axis=0).sum() if moved else 0.0
+        largest = max(
+            (abs(n) for n in self._numbers if isinstance(n, float) and math.isfinite(n)), default=0
+        )
+        rounding = tolerances.ROUNDING_SPREADS * float(spread)
+        rounding += tolerances.PLAIN_FLOAT * max(1.0, largest)
+        measured = replace(
+            comparison,
+            error=comparison.error + rounding,
+            note=f"{comparison.note}, rounding up to {rounding:.1e}",
+            needs_size=0.0,
+        )
+        return measured if measured.verdict == Verdict.VIOLATED else _within_rounding(measured)
+
+    @cached_property
+    def _numbers(self) -> list[Any]:
+        found: list[Any] = []
+
+        def keep(number: Any) -> Any:
+            found.append(number)
+            return number
+
+        _changed(self.case(), keep)
+        return found
+
+    @cached_property
+    def _on_exact_inputs(self) -> list[Comparison]:
+        return self._on_balls(ball)
+
+    @cached_property
+    def _on_rounded_inputs(self) -> list[Comparison]:
+        return self._on_balls(widened)
+
+    def _on_balls(self, enclose: Callable[[Any], Any]) -> list[Comparison]:
+        if not 0 < len(self._numbers) <= _MOST_TRACED:
+            return []
+        with raised_effort(FULL_EFFORT), tracing():
+            return self._run(lambda number: Traced(enclose(number)))
+
+    @cached_property
+    def _on_moved_inputs(self) -> list[list[Comparison]]:
+        def move(number: Any, attempt: int) -> Any:
+            # Equal entries move alike, so that a symmetric matrix stays so.
+            share = random.Random(f"{attempt} {abs(number)}").random()
+            shrunk = number * (1 - tolerances.PLAIN_FLOAT * share)
+            return shrunk if isinstance(number, float) else number
+
+        return [self._run(partial(move, attempt=attempt)) for attempt in range(_MOVES)]
+
+    def _run(self, change: Callable[[Any], Any]) -> list[Comparison]:
+        """As many comparisons as can be had. The claim never promised to take such a case."""
+        comparisons = []
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            for comparison in self.compare(_changed(self.case(), change)):
+                comparisons.append(comparison)
+        return comparisons
+
+
+def _at(comparisons: list[Comparison], place: int) -> Comparison | None:
+    if place >= len(comparisons):
+        return None
+    found = comparisons[place]
+    return found if math.isfinite(found.left - found.right + found.error) else None
+
+
+def _within_rounding(comparison: Comparison) -> Comparison:
+    slight = comparison.error <= tolerances.ROUNDING_TIE * comparison.size
+    needed = sys.float_info.min if slight else comparison.error / tolerances.ROUNDING_TIE
+    return replace(comparison, needs_size=needed)
+
+
+def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A case with each of its numbers changed."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return type(value)(_changed(item, change) for item in value)
+    if isinstance(value, dict):
+        return {key: _changed(item, change) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.dtype.kind != "b":
+        entries = [change(entry) for entry in value.ravel().tolist()]
+        traced = any(isinstance(entry, Traced) for entry in entries)
+        return np.array(entries, dtype=object if traced else value.dtype).reshape(value.shape)
+    if isinstance(value, Description):
+        # The constructor refuses traced numbers, which ends that attempt.
+        return type(value)(**_changed(value.fields(), change))
+    return value

@@ -1,13 +1,19 @@
 """How often the gate misses a faulty learner, and how often it accuses a right one."""
 
 import argparse
+import os
+import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 from joblib import Parallel, delayed
 
 import prequent as pq
-from prequent.gate.zoo import FAULTY, RIGHT, Specimen
+
+# The zoo is among the tests, where the workers have to find it too.
+sys.path.append(os.environ.setdefault("PYTHONPATH", str(Path(__file__).parents[1] / "tests")))
+from zoo import FAULTY, RIGHT, Specimen
 
 
 def verdicts(specimen: Specimen, seed: int) -> tuple[list[str], list[str], float]:

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 import prequent as pq
-from prequent.cases.files.model_file import read_model
+from prequent.families import Choice
+from prequent.families.common.family import FAMILIES
 from prequent.gate.checks import CHECKS
 
 ROOT = Path(__file__).parent.parent
@@ -60,7 +61,7 @@ def test_examples(page):
             exec(block, {})
         elif language == "toml":
             Path("model.toml").write_text(block)
-            assert read_model(Path("model.toml"))
+            assert Choice.of("model.toml").only_model()
         elif language == "console":
             run_console(block)
 
@@ -81,6 +82,9 @@ def test_every_public_name_and_check_is_documented():
     reference, gate = ((ROOT / "docs" / name).read_text() for name in ("reference.md", "gate.md"))
     assert [
         name for name in pq.__all__ if f"`{name}" not in reference or not hasattr(pq, name)
+    ] == []
+    assert [
+        kind for kind in FAMILIES if f"| `{kind.name}` | `{kind.__name__}(" not in reference
     ] == []
     assert [name for name in CHECKS if f"| `{name}` |" not in gate] == []
 

@@ -8,11 +8,11 @@ os.environ |= {"OPENBLAS_NUM_THREADS": "1", "XLA_FLAGS": "--xla_cpu_multi_thread
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-import learners
 import numpy as np
 import references
 from contest import timed
 
+import learners
 import prequent as pq
 
 

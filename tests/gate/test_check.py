@@ -8,7 +8,7 @@ import pytest
 
 import prequent as pq
 from prequent.cli.gate import params_from
-from prequent.gate.zoo import RIGHT
+from zoo import RIGHT
 
 COVARIANCE = next(s.make for s in RIGHT if s.name == "ridge.covariance")
 POTTER = next(s.make for s in RIGHT if s.name == "linear-gaussian.potter")
@@ -128,7 +128,7 @@ def test_hyperparameters_can_be_pinned_or_narrowed():
 
 def test_settings_as_people_type_them():
     typed = ["a=.5", "b=2.", "c=.1..2", "d=[.5, 1]", "e=RBF", "f=1e-3"]
-    expected = {"a": 0.5, "b": 2.0, "c": (0.1, 2), "d": [0.5, 1], "e": "rbf", "f": 0.001}
+    expected = {"a": 0.5, "b": 2.0, "c": (0.1, 2), "d": [0.5, 1], "e": "RBF", "f": 0.001}
     assert params_from(typed) == expected
 
 

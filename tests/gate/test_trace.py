@@ -9,13 +9,24 @@ import numpy as np
 import pytest
 
 import prequent as pq
-from prequent.cases.files.log import column_names
-from prequent.cases.files.model_file import model_text, read_model
-from prequent.cases.gate import models, streams
+from prequent.families import Choice, family_of
+from prequent.families.common.family import FAMILIES
+from prequent.families.common.streams import synthesise
+from prequent.files import model_file
+from prequent.files.log_columns import column_names
 from prequent.gate.driver import Driver
-from prequent.gate.zoo import FAULTY, RIGHT
-from prequent_reference.models import MODELS
+from zoo import FAULTY, RIGHT
 
+
+def model_text(model):
+    return model_file.model_text(model.name, model.fields())
+
+
+def read_model(path):
+    return Choice.of(path).only_model()
+
+
+MODELS = sorted(kind.name for kind in FAMILIES)
 ZOO = {specimen.name: specimen for specimen in RIGHT + FAULTY}
 RIDGE = pq.Ridge(dim=2, prior_var=2.5, noise_var=0.3)
 
@@ -23,12 +34,16 @@ RIDGE = pq.Ridge(dim=2, prior_var=2.5, noise_var=0.3)
 def columns_of(make, model, rounds=40, seed=0, inputs=lambda values: values):
     """A log's columns, for inputs that no short decimal holds."""
     random = np.random.default_rng(seed)
-    xs, ys = streams.synthesise(model, "plain", rounds, random)
+    family = family_of(model)
+    xs, ys = synthesise(family, "plain", rounds, random)
     if xs.dtype.kind == "f":
         xs = inputs(xs * 0.98 + random.random(xs.shape) / 100)
-    if ys.dtype.kind == "f" and not getattr(model, "classifies", False):
+    if not (family.y_space.is_discrete or getattr(model, "classifies", False)):
         ys = inputs(ys + random.random(ys.shape) / 100)
-    track = Driver(make, model).play(xs, ys)
+    track = Driver(make, family).play(xs, ys)
+    ys = family.y_space.give_many(ys)
+    if "law" in track:
+        track["loss"] = track.pop("law")
     track.pop("returned", None)
     if "var" in track:
         track["var"] = np.diagonal(track["var"], axis1=1, axis2=2)
@@ -76,7 +91,7 @@ CLEAN = text_of({"t": np.arange(1, 41)} | columns_of(ZOO["ridge.covariance"].mak
 def test_a_right_log_holds_however_it_is_printed(name, form):
     specimen = ZOO[name]
     for seed, model in enumerate(
-        models.some_models(specimen.model, specimen.options.get("params", {}), 2)
+        family.model for family in Choice.of(specimen.model, specimen.options.get("params")).some(2)
     ):
         text = text_of(columns_of(specimen.make, model, 24, seed), form)
         result = judge(text, model, rank=specimen.options.get("rank"))
@@ -376,5 +391,5 @@ def test_memory_follows_the_columns_that_are_used():
 def test_one_row_of_very_many_features(var, verdict):
     text = ",".join(column_names("x", 5000)) + ",y,mean,var\n" + "0.125," * 5000 + f"1,0,{var}\n"
     assert judge(text, pq.Ridge(dim=5000, prior_var=2, noise_var=1)).verdict == verdict
-    with pytest.raises(pq.InputError, match="the limit is 20,000"):
+    with pytest.raises(pq.InputError, match="between 1 and 20000"):
         judge(text, pq.Ridge(dim=10**9, prior_var=2, noise_var=1))

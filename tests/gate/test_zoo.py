@@ -3,8 +3,9 @@
 import pytest
 
 import prequent as pq
+from prequent.families.common.family import FAMILIES
 from prequent.gate.checks import CHECKS
-from prequent.gate.zoo import FAULTY, RIGHT
+from zoo import FAULTY, RIGHT
 
 # Faults that only some other check can see. `agreement` has to catch all the rest.
 CAUGHT_BY = {
@@ -48,9 +49,8 @@ def test_a_faulty_learner_is_caught(specimen, no_shrinking):
 
 def test_every_check_has_been_seen_to_fail():
     # The stress grades have a test of their own.
-    assert {"agreement", "stress", *CAUGHT_BY} == set(CHECKS)
-    assert {s.model for s in RIGHT} == {s.model for s in FAULTY}
-    assert len({s.model for s in RIGHT}) == 8
+    assert {"agreement", "stress", "smoothed", *CAUGHT_BY} == set(CHECKS)
+    assert {s.model for s in RIGHT} == {s.model for s in FAULTY} == set(FAMILIES)
 
 
 @pytest.mark.parametrize(
@@ -63,8 +63,9 @@ def test_every_check_has_been_seen_to_fail():
         ("state-space.likelihood_after_update", "scored after learning"),
         ("ridge.one_round_late", "one round late"),
         ("ridge.batch_swaps_prior", "precision and variance swapped"),
+        ("state-space.transposed_transition", "transition transposed"),
         ("ridge.prior_nudged", None),
-        ("ridge.unnormalised", None),
+        ("ridge.floored_density", None),
     ],
 )
 def test_a_hint_appears_only_if_it_fits(name, hint):

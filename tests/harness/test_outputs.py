@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import prequent as pq
-from prequent.cases.files.model_file import read_model
+from prequent.families import Choice
 
 QUICK = ("audit", "-k", "erratum.E2")
 
@@ -111,7 +111,9 @@ def test_the_cases_in_released_reports_give_their_verdicts(cli, released, name):
 
 def test_released_models_and_laws_open(released):
     stored = pickle.loads((released / "descriptions.pickle").read_bytes())
-    assert stored["models"] == {path.stem: read_model(path) for path in released.glob("*.toml")}
+    assert stored["models"] == {
+        path.stem: Choice.of(path).only_model() for path in released.glob("*.toml")
+    }
     assert len(stored["models"]) == 8
     normal, *others, curvature, schedule, enclosure = stored["laws"]
     assert (normal, normal.sd) == (pq.Normal(1, sd=0.3), 0.3)

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import prequent as pq
-from prequent.measure.cost import anyone, exact_gp, timing
+from prequent.measure.cost import exact_gp, timing
+from prequent.measure.cost import learner as learner_cost
 from prequent.measure.cost.verdicts import Growth, Pair
 
 RECORDED = json.loads((Path(__file__).parent / "recorded_timings.json").read_text())
@@ -86,7 +87,7 @@ def costing(price):
 def counted(monkeypatch):
     monkeypatch.setattr(timing, "clock", lambda: Work.now)
     monkeypatch.setattr(timing, "tick", lambda: 0.0)
-    monkeypatch.setattr(anyone, "_MOST_ROUNDS", 2**13)
+    monkeypatch.setattr(learner_cost, "_MOST_ROUNDS", 2**13)
 
 
 GLOBAL = []
@@ -191,8 +192,8 @@ def test_blocks_grow_to_fit_a_coarse_clock(monkeypatch, make, verdict):
 
     monkeypatch.setattr(timing, "clock", coarse)
     monkeypatch.setattr(timing, "PATIENCE", 1e9)
-    monkeypatch.setattr(anyone, "_MOST_ROUNDS", 2**16)
-    monkeypatch.setattr(anyone, "_PATIENCE", 5)
+    monkeypatch.setattr(learner_cost, "_MOST_ROUNDS", 2**16)
+    monkeypatch.setattr(learner_cost, "_PATIENCE", 5)
     assert timing.tick() == 0.015625
     report = pq.cost(make, "ridge", pattern="time", dim_order=2)
     assert [result.verdict for result in report.results] == [verdict, "holds"]

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import prequent as pq
-from prequent.cases.files.dataset import read_dataset
 from prequent.engine.codec import decode
+from prequent.files.dataset import read_dataset
 from prequent.measure.price import gibbs, gp
 from prequent.measure.price.ladder import Ladder, Run, first_enough
 from prequent.measure.price.meaning import cost_remark

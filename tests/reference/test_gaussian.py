@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 import prequent as pq
-from prequent.cases.gate import models, streams
 from prequent.engine.search import sample
+from prequent.families import Choice
+from prequent.families.common import streams
 from prequent_reference.exact import batch, joint
 from prequent_reference.exact.forecasts import forecasts
 
@@ -26,16 +27,24 @@ GAUSSIAN = [
 @pytest.mark.parametrize("harsh", [False, True])
 def test_float64_references_stay_within_their_stated_error(kind, rank, harsh):
     rounds = 30 if kind in (pq.StateSpace, pq.SpectralGP) and not rank else 110
-    cases = streams.seeded(models.models(kind, {}, harsh), streams.SHAPES, rounds)
+    cases = streams.seeded(Choice.of(kind).families(harsh), lambda family: family.patterns, rounds)
     for case in sample(cases, 3 if kind is pq.SpectralGP else 8, seed=0):
         model = case["model"]
         xs, ys = model.rows(case["xs"], case["ys"])
         quick, balls = (forecasts(model, xs, ys, rank, quick) for quick in (True, False))
         assert (quick.rigorous, balls.rigorous) == (False, True)
-        sds, error = np.sqrt(np.diagonal(balls.cov, axis1=1, axis2=2)), quick.error + balls.error
-        assert (np.abs(quick.mean - balls.mean) / sds <= error[:, None]).all()
+        sds, error = (
+            np.sqrt(np.diagonal(balls.parameters["var"], axis1=1, axis2=2)),
+            quick.error + balls.error,
+        )
         assert (
-            np.abs(quick.cov - balls.cov) / sds[:, None] / sds[:, :, None] <= error[:, None, None]
+            np.abs(quick.parameters["mean"] - balls.parameters["mean"]) / sds <= error[:, None]
+        ).all()
+        assert (
+            np.abs(quick.parameters["var"] - balls.parameters["var"])
+            / sds[:, None]
+            / sds[:, :, None]
+            <= error[:, None, None]
         ).all()
         assert (np.abs(quick.loss - balls.loss) <= quick.loss_error + balls.loss_error).all()
         if rank is None:
@@ -52,12 +61,17 @@ def test_a_long_regression_against_ball_arithmetic_at_its_end():
     ys = 40 + np.sin(6 * xs[:, 0]) + 0.05 * random.standard_normal(len(xs))
     said = forecasts(model, xs, ys, rank=5, quick=True)
     (law,) = pq.exact.gp_predict(model, xs[:-1], ys[:-1], xs[-1:], rank=5)
-    assert abs(said.mean[-1, 0] - law.mean.mid) <= said.error[-1] * law.var.mid**0.5 < 1e-9
+    assert (
+        abs(said.parameters["mean"][-1, 0] - law.mean.mid)
+        <= said.error[-1] * law.var.mid**0.5
+        < 1e-9
+    )
 
 
 def test_the_filter_against_the_textbook_recursion():
-    (model,) = models.some_models(pq.StateSpace, {"dim": 3, "outputs": 2}, 1)
-    xs, ys = streams.synthesise(model, "plain", 6, np.random.default_rng(0))
+    (family,) = Choice.of(pq.StateSpace, {"dim": 3, "outputs": 2}).some(1)
+    model = family.model
+    xs, ys = streams.synthesise(family, "plain", 6, np.random.default_rng(0))
     mean, cov, expected = model.prior_mean, model.prior_cov, []
     for view, y in zip(xs, ys, strict=True):
         spread = view @ cov @ view.T + model.noise_cov

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from prequent_reference.models import *  # noqa: F403
     from prequent_reference.online import *  # noqa: F403
 
+    from . import spaces as spaces
     from .claims import audit as audit
     from .engine import *  # noqa: F403
+    from .engine.claim import claim as claim
+    from .engine.learner import Learner as Learner
     from .gate import *  # noqa: F403
     from .measure.cost import cost as cost
     from .measure.price import price as price
@@ -24,13 +27,17 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "prequent_reference.models": (
-        "Ball Bernoulli BetaBernoulli Box Curvature Discrete Draws InputError KernelGP "
-        "LinearGaussian LinearGibbs Marginals MultivariateNormal Normal Point Ridge Schedule "
-        "SequenceModel SpectralGP StateSpace"
+        "Model InputError Ball Box Curvature Schedule "
+        "Bernoulli Categorical Discrete Draws Marginals MultivariateNormal NegativeBinomial Normal "
+        "Point StudentT "
+        "BetaBernoulli KernelGP LinearGaussian LinearGibbs Ridge SequenceModel SpectralGP "
+        "StateSpace"
     ),
     "prequent_reference.online": "Langevin SparseGP TruncatedPosterior default_schedule",
     "prequent_reference.exact": "Enclosure",
-    "prequent.engine": "Claim Comparison Report Result Verdict at_most close",
+    "prequent.engine": "Claim Comparison NotApplicable Report Result Verdict at_most close",
+    "prequent.engine.claim": "claim",
+    "prequent.engine.learner": "Learner",
     "prequent.claims": "audit",
     "prequent.gate": "check parametrize_with_checks trace",
     "prequent.measure.cost": "cost",
@@ -38,14 +45,15 @@ _NAMES = {
     "prequent.measure.rates": "rates",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
-__all__ = sorted([*_HOMES, "exact"])
+_MODULES = {"exact": "prequent_reference.exact", "spaces": "prequent.spaces"}
+__all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'prequent' has no attribute {name!r}")
-    if name == "exact":
-        value = import_module("prequent_reference.exact")
+    if name in _MODULES:
+        value = import_module(_MODULES[name])
     else:
         value = getattr(import_module(_HOMES[name]), name)
     globals()[name] = value

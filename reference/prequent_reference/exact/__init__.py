@@ -1,5 +1,8 @@
 """Slow batch answers that carry their error. They share no numerics with `online`."""
 
+from importlib import import_module
+from pkgutil import walk_packages
+
 from .conjugate import coordinate_loss, coordinate_moments, log_normaliser
 from .enclosure import Enclosure
 from .gibbs.answers import gibbs_law, gibbs_moments, mix_loss
@@ -7,6 +10,10 @@ from .gp import gp_predict, gp_tracking_error
 from .line import coordinate_law
 from .stream import losses, total_loss
 from .transport import transport_cost, wasserstein
+
+# Each model's module registers its answers when it is imported.
+for _module in walk_packages(__path__, f"{__name__}."):
+    import_module(_module.name)
 
 __all__ = [
     "Enclosure",

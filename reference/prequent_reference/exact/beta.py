@@ -6,6 +6,7 @@ from flint import arb
 from ..models import BetaBernoulli, Floats, Integers
 from .balls import precision, total
 from .enclosure import Enclosure
+from .forecasts import ROUNDING, Forecasts, batch_loss, forecasts, largest_so_far
 
 
 def earlier_sums(xs: Integers, values: Floats) -> Floats:
@@ -17,20 +18,39 @@ def earlier_sums(xs: Integers, values: Floats) -> Floats:
     return result
 
 
-def chances(model: BetaBernoulli, xs: Integers, ys: Floats) -> tuple[Floats, Floats]:
-    """Each round's probability of a 1 and of a 0, to three roundings."""
-    ones, zeros = model.alpha + earlier_sums(xs, ys), model.beta + earlier_sums(xs, 1 - ys)
-    return ones / (ones + zeros), zeros / (ones + zeros)
+@forecasts.register
+def _forecasts(
+    model: BetaBernoulli, xs: Integers, ys: Floats, rank: int | None = None, quick: bool = False
+) -> Forecasts:
+    counts = earlier_sums(xs, ys), earlier_sums(xs, 1 - ys)
+    ones, zeros = model.alpha + counts[0], model.beta + counts[1]
+    error = np.full(len(ys), 4 * ROUNDING)
+    if quick:
+        loss = -np.log(np.where(ys, ones, zeros) / (ones + zeros))
+        loss_error = error * (1 + loss)
+    else:
+        loss, loss_error = np.array(
+            [(one.mid, one.radius) for one in _losses(model, ys, *counts)]
+        ).T
+    return Forecasts(
+        loss=loss,
+        loss_error=loss_error,
+        parameters={"p": ones / (ones + zeros)},
+        error=error,
+        condition=largest_so_far(ones + zeros),
+        rigorous=not quick,
+    )
 
 
-def losses(model: BetaBernoulli, xs: Integers, ys: Floats) -> list[Enclosure]:
-    counts = zip(earlier_sums(xs, ys).tolist(), earlier_sums(xs, 1 - ys).tolist(), strict=True)
+def _losses(model: BetaBernoulli, ys: Floats, ones: Floats, zeros: Floats) -> list[Enclosure]:
+    counts = zip(ones.tolist(), zeros.tolist(), strict=True)
     with precision():
-        odds = [(arb(model.beta) + zeros) / (arb(model.alpha) + ones) for ones, zeros in counts]
+        odds = [(arb(model.beta) + zero) / (arb(model.alpha) + one) for one, zero in counts]
         return [Enclosure.of((r if y else 1 / r).log1p()) for r, y in zip(odds, ys, strict=True)]
 
 
-def total_loss(model: BetaBernoulli, xs: Integers, ys: Floats) -> Enclosure:
+@batch_loss.register
+def _batch_loss(model: BetaBernoulli, xs: Integers, ys: Floats) -> Enclosure:
     """From ratios of Beta functions."""
 
     def log_beta(ones: float, zeros: float) -> arb:

@@ -28,7 +28,8 @@ class Enclosure:
 
     Arithmetic carries the error along, at Arb's working precision, so `(1 + Enclosure(1e-20)) - 1`
     keeps its digits. Enclosures have no order, since a comparison of two can be undecided; use
-    `float()` to let go of the error.
+    `float()` to let go of the error. `sqrt`, `exp`, `expm1`, `log`, `log1p` and `lgamma` are
+    methods; numpy's functions of those names work too, and so do scipy's `gammaln` and `betaln`.
 
     Args:
         mid: The centre. A large integer or a fraction that float64 cannot hold widens the radius.
@@ -109,6 +110,28 @@ class Enclosure:
     __abs__ = _lifted(abs)
     sqrt = _lifted(root)
     exp = _lifted(arb.exp)
+    expm1 = _lifted(arb.expm1)
     log = _lifted(arb.log)
-    # Makes a numpy scalar on the left hand the operation over.
-    __array_ufunc__ = None
+    log1p = _lifted(arb.log1p)
+    lgamma = _lifted(arb.lgamma)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        """numpy's and scipy's functions of the same meaning. With an array, entry by entry."""
+        if method != "__call__" or options or ufunc.__name__ not in _UFUNCS:
+            return NotImplemented
+        arrays = [np.array(operand, dtype=object) for operand in operands]
+        return np.frompyfunc(_UFUNCS[ufunc.__name__], len(arrays), 1)(*arrays)
+
+
+_UFUNCS: dict[str, Callable[..., Enclosure]] = {
+    "add": Enclosure.__add__,
+    "subtract": Enclosure.__sub__,
+    "multiply": Enclosure.__mul__,
+    "divide": Enclosure.__truediv__,
+    "power": Enclosure.__pow__,
+    "negative": Enclosure.__neg__,
+    "absolute": Enclosure.__abs__,
+    "gammaln": Enclosure.lgamma,
+    "betaln": _lifted(lambda a, b: a.lgamma() + b.lgamma() - (a + b).lgamma()),
+    **{name: getattr(Enclosure, name) for name in ("sqrt", "exp", "expm1", "log", "log1p")},
+}

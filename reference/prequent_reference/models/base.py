@@ -1,15 +1,21 @@
 """What every description shares: equality by value, and a plain form for files."""
 
 import dataclasses
-from abc import ABC, abstractmethod
+import functools
+import re
+from collections.abc import Hashable, Mapping
+from numbers import Real
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .validation import Floats, InputError, real_rows, single
+from .validation import Floats, InputError, single
 
 _Class = TypeVar("_Class", bound=type)
+# The package's own models, domains and laws, by the name of their class.
+BUILT_IN: dict[str, type["Description"]] = {}
+_SETTINGS = ("ranges", "x_space", "y_space", "exchangeable")
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
@@ -18,14 +24,23 @@ def description(cls: _Class) -> _Class:
     return cls
 
 
+def is_built_in(kind: type) -> bool:
+    return BUILT_IN.get(kind.__name__) is kind
+
+
 @description
 class Description:
+    """An immutable record that is compared by value."""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith(f"{__package__}."):
+            BUILT_IN[cls.__name__] = cls
+
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments, with arrays as lists."""
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {
             name: value.tolist() if isinstance(value, np.ndarray) else value
-            for name, value in values.items()
+            for name, value in stored_fields(self).items()
             if value is not None
         }
 
@@ -45,7 +60,7 @@ class Description:
         return type(other) is type(self) and self.fields() == other.fields()
 
     def __hash__(self) -> int:
-        return hash((type(self), *(v for v in self.fields().values() if not isinstance(v, list))))
+        return hash((type(self), *(v for v in self.fields().values() if isinstance(v, Hashable))))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickle and deepcopy hand arrays back writable.
@@ -55,21 +70,88 @@ class Description:
         self._store(**state)
 
 
+def stored_fields(record: Description) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def declared_type(field: "dataclasses.Field[Any]") -> type:
+    """float, int, np.ndarray, tuple or list, if the annotation says so; otherwise object."""
+    annotation = field.type.__name__ if isinstance(field.type, type) else str(field.type)
+    patterns: dict[type, str] = {
+        np.ndarray: r".*(ndarray|NDArray|Floats)",
+        tuple: r"(typing\.)?[tT]uple",
+        list: r"[\w.]*([lL]ist|Sequence)",
+        float: r"float\b",
+        int: r"int\b",
+    }
+    return next((kind for kind, text in patterns.items() if re.match(text, annotation)), object)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
 @description
-class Model(Description, ABC):
-    """A learning problem. It knows which observations it admits."""
+class Model(Description):
+    """A learning problem. Subclass it to gate learners of a model of your own.
+
+    A subclass is frozen and keyword-only, with no decorator, and its annotated attributes are its
+    fields. It needs one batch formula, with no recursion in it:
+
+        class Waits(pq.Model):
+            shape: float
+            rate: float
+
+            ranges = {"shape": (0.3, 20), "rate": (0.1, 5)}
+            x_space = pq.spaces.Nothing()
+            y_space = pq.spaces.Reals(low=0)
+            exchangeable = True
+
+            def log_evidence(self, xs, ys):
+                a, b, n = self.shape, self.rate, len(ys)
+                return gammaln(a + n) - gammaln(a) + a * log(b) - (a + n) * log(b + ys.sum())
+
+    `log_evidence(xs, ys)` is log p(ys | xs) for one row or more, as a float or an `Enclosure`. In
+    its place or beside it, `predictive(xs, ys, x)` returns the law of the next y, fitted afresh
+    from zero or more rows: one of the package's laws, or a frozen `scipy.stats` distribution.
+
+    Attributes:
+        ranges: For each field without a default, what to try: a range `(low, high)`, a list of
+            values, or a Hypothesis strategy.
+        x_space, y_space: What an input and an outcome can be, from `pq.spaces`. Either may be a
+            property of the fields.
+        exchangeable: Whether the order of the rows makes no difference.
+        name: The model's name in reports; by default that of the class.
+    """
 
     name: ClassVar[str]
+    ranges: ClassVar[Mapping[str, Any]] = {}
+    x_space: ClassVar[Any] = None
+    y_space: ClassVar[Any] = None
+    exchangeable: ClassVar[bool] = False
 
-    @abstractmethod
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not is_built_in(cls):
+            _check_field_names(cls)
+            cls.name = vars(cls).get("name", cls.__name__)
+        description(cls)
+        if not is_built_in(cls):
+            _convert_arguments(cls)
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
     def inputs(self, xs: Any) -> NDArray[Any]:
         """The validated inputs, one row a round."""
+        return np.asarray(self.x_space.rows("xs", xs))
 
     def outcomes(self, ys: Any) -> Floats:
-        return real_rows("ys", ys)
+        """The validated outcomes, one row a round."""
+        return np.asarray(self.y_space.rows("ys", ys), dtype=float)
 
     def rows(self, xs: Any, ys: Any) -> tuple[NDArray[Any], Floats]:
-        inputs, outcomes = self.inputs(xs), self.outcomes(ys)
+        """A validated stream. `xs` may be None for a model that has no inputs."""
+        outcomes = self.outcomes(ys)
+        inputs = self.inputs([None] * len(outcomes) if xs is None else xs)
         if len(inputs) != len(outcomes):
             problem = f"xs has {len(inputs)} rows but ys has {len(outcomes)}"
             raise InputError("ys", problem, min(len(inputs), len(outcomes)))
@@ -82,3 +164,38 @@ class Model(Description, ABC):
     def row(self, x: Any, y: Any) -> tuple[NDArray[Any], Floats]:
         """One validated observation, as a stream of one row."""
         return self.input(x), single("y", y, self.outcomes)
+
+
+def _check_field_names(kind: type[Model]) -> None:
+    annotations = kind.__annotations__
+    for name, annotation in list(annotations.items()):
+        if name in _SETTINGS or "ClassVar" in str(annotation):
+            del annotations[name]  # An annotation would turn a setting into a field.
+        elif name == "name" or hasattr(Model, name):
+            problem = f"pq.Model uses this name itself, so call the field `{name}_` or the like"
+            raise InputError(f"{kind.__name__}.{name}", problem)
+
+
+def _convert_arguments(kind: type[Model]) -> None:
+    """Files and strategies give lists and ints, where a formula expects what it declared."""
+    declared = {field.name: declared_type(field) for field in dataclasses.fields(kind)}
+    initialise = kind.__init__
+
+    @functools.wraps(initialise)
+    def converting(self: Model, *positional: Any, **given: Any) -> None:
+        values = {name: _as_declared(value, declared.get(name)) for name, value in given.items()}
+        initialise(self, *positional, **values)
+
+    kind.__init__ = converting  # type: ignore[assignment, method-assign]
+
+
+def _as_declared(value: Any, declared: type | None) -> Any:
+    if declared is float and isinstance(value, Real):
+        return float(value)
+    if not isinstance(value, list | tuple | np.ndarray):
+        return value
+    if declared is np.ndarray:
+        array = np.array(value, dtype=float)
+        array.flags.writeable = False
+        return array
+    return declared(value) if declared in (tuple, list) else value

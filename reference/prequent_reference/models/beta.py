@@ -2,13 +2,19 @@
 
 from typing import Any, ClassVar
 
-from .base import Model, description
+from .base import Model
 from .validation import Floats, Integers, binary_rows, index_rows, positive
 
 
-@description
 class BetaBernoulli(Model):
+    """Outcomes of 0 or 1, with an independent rate for each integer context x.
+
+    Args:
+        alpha, beta: The Beta prior of each rate, as counts of ones and of zeros.
+    """
+
     name: ClassVar[str] = "beta-bernoulli"
+    exchangeable = True
 
     alpha: float
     beta: float

@@ -8,7 +8,11 @@ from .validation import LARGEST, Floats, InputError, frozen_array, positive, who
 
 @description
 class Box(Description):
-    """The points between `lower` and `upper`, which have one entry an axis."""
+    """The domain of a `LinearGibbs` model that lies between two corners.
+
+    Args:
+        lower, upper: The corners, with one entry an axis.
+    """
 
     lower: Floats
     upper: Floats
@@ -30,7 +34,12 @@ class Box(Description):
 
 @description
 class Ball(Description):
-    """The points within `radius` of the origin."""
+    """The domain of a `LinearGibbs` model that lies within a distance of the origin.
+
+    Args:
+        radius: That distance.
+        dim: The number of axes.
+    """
 
     radius: float
     dim: int

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .base import Model, description
+from .base import Model
 from .validation import Floats, InputError, frozen_array, one_of, positive, real_rows, whole
 
 KERNELS = ("rbf", "matern32", "matern52")
@@ -32,11 +32,17 @@ def _covariance(name: str, value: Any, size: int | None, definite: bool = False)
     return frozen_array(name, (matrix + matrix.T) / 2, 2)
 
 
-@description
 class Ridge(Model):
-    """y = x.w + noise, with w ~ N(0, prior_var I)."""
+    """Linear regression: y = x.w + noise, with w ~ N(0, prior_var I).
+
+    Args:
+        dim: The number of features.
+        prior_var: The prior variance of each weight.
+        noise_var: The variance of the noise.
+    """
 
     name: ClassVar[str] = "ridge"
+    exchangeable = True
 
     dim: int
     prior_var: float
@@ -60,12 +66,20 @@ class Ridge(Model):
     def inputs(self, xs: Any) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
+    def outcomes(self, ys: Any) -> Floats:
+        return real_rows("ys", ys)
 
-@description
+
 class LinearGaussian(Model):
-    """y = x.w + noise, with w ~ N(prior_mean, prior_cov)."""
+    """Linear regression with any Gaussian prior: y = x.w + noise.
+
+    Args:
+        prior_mean, prior_cov: The prior of the weights w. The covariance may be singular.
+        noise_var: The variance of the noise.
+    """
 
     name: ClassVar[str] = "linear-gaussian"
+    exchangeable = True
 
     prior_mean: Floats
     prior_cov: Floats
@@ -86,12 +100,17 @@ class LinearGaussian(Model):
     def inputs(self, xs: Any) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
+    def outcomes(self, ys: Any) -> Floats:
+        return real_rows("ys", ys)
 
-@description
+
 class StateSpace(Model):
     """y = x @ state + N(0, noise_cov), and then state = transition @ state + N(0, process_cov).
 
-    The prior is the law of the state at the first observation.
+    Args:
+        prior_mean, prior_cov: The law of the state at the first observation.
+        transition, process_cov: How the state moves after each observation.
+        noise_cov: The covariance of the noise. Its size is the number of `outputs`.
     """
 
     name: ClassVar[str] = "state-space"
@@ -127,16 +146,21 @@ class StateSpace(Model):
         return real_rows("ys", ys, (self.outputs,))
 
 
-@description
 class KernelGP(Model):
     """y = f(x) + noise, with f a centred GP of variance `amplitude`.
 
-    With r = |x - x'| / lengthscale, the correlation is exp(-r^2 / 2) for "rbf",
-    (1 + a) exp(-a) at a = sqrt(3) r for "matern32", and (1 + a + a^2 / 3) exp(-a) at
-    a = sqrt(5) r for "matern52".
+    Args:
+        kernel: With r = |x - x'| / lengthscale, the correlation is exp(-r^2 / 2) for "rbf",
+            (1 + a) exp(-a) at a = sqrt(3) r for "matern32", and (1 + a + a^2 / 3) exp(-a) at
+            a = sqrt(5) r for "matern52".
+        lengthscale: The distance over which f varies.
+        amplitude: The prior variance k(x, x).
+        noise_var: The variance of the noise.
+        dim: The number of entries of x.
     """
 
     name: ClassVar[str] = "kernel-gp"
+    exchangeable = True
 
     kernel: str
     lengthscale: float
@@ -155,3 +179,6 @@ class KernelGP(Model):
 
     def inputs(self, xs: Any) -> Floats:
         return real_rows("xs", xs, (self.dim,))
+
+    def outcomes(self, ys: Any) -> Floats:
+        return real_rows("ys", ys)

@@ -16,9 +16,21 @@ LOSSES = ("square", "logistic", "huber", "smoothed_hinge")
 MOST_STEPS = 10**8
 
 
-@description
 class LinearGibbs(Model):
+    """A Gibbs posterior, in which a round costs phi(y, x.theta) + penalty |theta|^2 / 2.
+
+    Args:
+        loss: phi, which is "square", "logistic", "huber" or "smoothed_hinge". The second and the
+            last take the labels -1 and 1.
+        domain: The `Box` or `Ball` in which theta lies.
+        penalty: The weight of |theta|^2 / 2, charged in every round.
+        eta: The learning rate, which multiplies every cost.
+        delta: The width of the Huber and hinge losses.
+        prior_precision: That of the Gaussian prior, cut to the domain; 0 is uniform.
+    """
+
     name: ClassVar[str] = "gibbs"
+    exchangeable = True
 
     loss: str
     domain: Domain
@@ -85,7 +97,13 @@ class Curvature(Description):
 
 @description
 class Schedule(Description):
-    """One round of the chain (21): `steps` transitions with gamma and varsigma."""
+    """One round of the Langevin chain (21).
+
+    Args:
+        step_size: The length gamma of a step.
+        smoothing: varsigma. Outside the domain, a spring of stiffness 1 / varsigma pulls back.
+        steps: How many steps to take.
+    """
 
     step_size: float
     smoothing: float

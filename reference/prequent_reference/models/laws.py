@@ -9,6 +9,9 @@ import numpy as np
 from .base import Description, description
 from .validation import Floats, InputError, Integers, frozen_array, index_rows
 
+# Loose enough for float32. Anything finer is for the gate to find.
+_SUM_TO_ONE = 1e-4
+
 
 def _scalar(name: str, value: Any) -> float:
     """Learners often hand back a one-element array where they mean a number."""
@@ -17,6 +20,12 @@ def _scalar(name: str, value: Any) -> float:
         raise InputError(name, f"expected one number, got {value!r}")
     if not math.isfinite(result := float(array.item())):
         raise InputError(name, f"must be finite, got {result}")
+    return result
+
+
+def _positive(name: str, value: Any) -> float:
+    if (result := _scalar(name, value)) <= 0:
+        raise InputError(name, f"must be positive, got {result}")
     return result
 
 
@@ -98,9 +107,12 @@ class Normal(Law):
 
 @description
 class MultivariateNormal(Law):
-    """Give `cov`, or a `factor` F with cov = F F'.
+    """A normal law of a vector. Symmetry and definiteness are left for the gate to check.
 
-    Symmetry and definiteness are not enforced here: they are things the gate checks.
+    Args:
+        mean: The mean.
+        cov: The covariance. Give this or `factor`.
+        factor: A matrix F with cov = F F'.
     """
 
     mean: Floats
@@ -128,7 +140,11 @@ class MultivariateNormal(Law):
 
 @description
 class Bernoulli(Law):
-    """The law of an outcome that is 1 with probability `p`, and otherwise 0."""
+    """The law of an outcome that is 0 or 1.
+
+    Args:
+        p: The probability of a 1.
+    """
 
     p: float
 
@@ -140,8 +156,68 @@ class Bernoulli(Law):
 
 
 @description
+class Categorical(Law):
+    """The law of a label from 0 to K - 1.
+
+    Args:
+        p: The K probabilities. They must sum to 1, and are kept as given.
+    """
+
+    p: Floats
+
+    def __init__(self, p: Any) -> None:
+        chances = frozen_array("p", np.squeeze(p), 1)
+        if chances.min() < 0 or abs(chances.sum() - 1) > _SUM_TO_ONE:
+            raise InputError("p", f"must be non-negative and sum to 1, got {chances.tolist()}")
+        self._store(p=chances)
+        self._note_rounding(p=p)
+
+
+@description
+class StudentT(Law):
+    """Student's t law, as `scipy.stats.t` has it.
+
+    Args:
+        df: The degrees of freedom.
+        loc: The centre.
+        scale: The scale, which is not its square and not the sd: the variance is
+            scale^2 df / (df - 2).
+    """
+
+    df: float
+    loc: float
+    scale: float
+
+    def __init__(self, df: float, loc: float = 0.0, scale: float = 1.0) -> None:
+        self._store(df=_positive("df", df), loc=_scalar("loc", loc))
+        self._store(scale=_positive("scale", scale))
+
+
+@description
+class NegativeBinomial(Law):
+    """The number of failures before the n-th success, as `scipy.stats.nbinom` has it.
+
+    Args:
+        n: The number of successes; it need not be whole.
+        p: The chance of a success, so that the mean is n (1 - p) / p.
+    """
+
+    n: float
+    p: float
+
+    def __init__(self, n: float, p: float) -> None:
+        if (chance := _positive("p", p)) > 1:
+            raise InputError("p", f"must be at most 1, got {chance}")
+        self._store(n=_positive("n", n), p=chance)
+
+
+@description
 class Point(Law):
-    """A prediction with no variance, or a point mass. `mean` is a number or a vector."""
+    """A prediction with no variance, or a point mass.
+
+    Args:
+        mean: A number or a vector.
+    """
 
     mean: Any
 
@@ -166,7 +242,12 @@ def _without_fractions(weights: Any) -> Any:
 
 @description
 class Discrete(Law):
-    """Mass proportional to `weights` on `points`: numbers, or one row a point."""
+    """A law with finitely many atoms.
+
+    Args:
+        points: Numbers, or one row a point.
+        weights: The mass on each is proportional to these; by default they are equal.
+    """
 
     points: Floats
     weights: Floats
@@ -186,7 +267,11 @@ class Discrete(Law):
 
 @description
 class Draws(Law):
-    """Independent draws from a posterior, one row each."""
+    """A posterior that is known through a sample.
+
+    Args:
+        points: Independent draws with equal weights, one row each.
+    """
 
     points: Floats
 
@@ -197,7 +282,13 @@ class Draws(Law):
 
 @description
 class Marginals(Law):
-    """The mean and variance of some coordinates of a product posterior."""
+    """The moments of a posterior that is a product over integer contexts.
+
+    Args:
+        coordinates: The contexts, which include all that were seen.
+        mean, var: The parameter's mean and variance in each. Where the parameter is a vector, they
+            have a row for each context.
+    """
 
     coordinates: Integers
     mean: Floats
@@ -209,7 +300,7 @@ class Marginals(Law):
         self._store(coordinates=coordinates)
         for name, given in (("mean", mean), ("var", var)):
             values = np.array(given, dtype=np.float64, ndmin=1)
-            if values.shape != coordinates.shape or not np.isfinite(values).all():
+            if values.shape[:1] != coordinates.shape or not np.isfinite(values).all():
                 raise InputError(name, f"expected a finite number for each coordinate: {values}")
             values.flags.writeable = False
             self._store(**{name: values})

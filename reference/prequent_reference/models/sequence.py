@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .base import Model, description
+from .base import Model
 from .validation import (
     Floats,
     InputError,
@@ -29,9 +29,18 @@ _MOST_BOUND = {"bernoulli": 300.0, "poisson": 300.0, "gaussian": 1e50}
 MOST_COUNT = 2.0**53
 
 
-@description
 class SequenceModel(Model):
+    """An exponential family with a natural parameter of its own for each coordinate x = 1, 2, ...
+
+    Args:
+        family: "bernoulli", "poisson" or "gaussian".
+        bound: Each parameter lies in [-bound, bound].
+        smoothness, prior_scale: The prior of coordinate j has the strength
+            prior_scale * j^(1 + 2 smoothness).
+    """
+
     name: ClassVar[str] = "sequence"
+    exchangeable = True
 
     family: str
     bound: float

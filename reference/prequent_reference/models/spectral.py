@@ -8,7 +8,7 @@ for both members of pair k.
 
 from typing import Any, ClassVar
 
-from .base import Model, description
+from .base import Model
 from .sequence import MOST_SMOOTHNESS
 from .validation import Floats, positive, real_rows, require, whole
 
@@ -16,9 +16,18 @@ from .validation import Floats, positive, real_rows, require, whole
 MOST_RANK = 20_000
 
 
-@description
 class SpectralGP(Model):
+    """A periodic Gaussian process on [0, 1)^dim, given by its Fourier spectrum.
+
+    Args:
+        smoothness: The k-th pair of waves has the variance amplitude * k^-(1 + 2 smoothness / dim).
+        noise_sd: The standard deviation of the noise.
+        dim: The number of entries of x, up to 3.
+        amplitude: The variance of the constant term.
+    """
+
     name: ClassVar[str] = "gp"
+    exchangeable = True
 
     smoothness: float
     noise_sd: float
@@ -38,3 +47,6 @@ class SpectralGP(Model):
         if rows.size and not 0 <= rows.min() <= rows.max() < 1:
             require("xs", rows, (rows >= 0) & (rows < 1), "is outside the domain [0, 1)")
         return rows
+
+    def outcomes(self, ys: Any) -> Floats:
+        return real_rows("ys", ys)

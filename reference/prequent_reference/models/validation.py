@@ -16,7 +16,13 @@ LARGEST_INDEX = 2**63 - 1
 
 
 class InputError(ValueError):
-    """Bad input. `row` counts from 0, and is None unless one row of many is at fault."""
+    """Bad input, with its cause.
+
+    Attributes:
+        argument: The name of what is wrong.
+        problem: What is wrong with it.
+        row: The row at fault, counted from 0, if it is one of many.
+    """
 
     def __init__(self, argument: str, problem: str, row: int | None = None) -> None:
         super().__init__(argument, problem, row)

@@ -13,10 +13,10 @@ from prequent_reference.exact.gibbs.answers import log_mass
 from prequent_reference.exact.gibbs.potential import Potential, corners, phi_slope, phi_smoothness
 from prequent_reference.models import Ball, Box, LinearGibbs
 
-from ..cases import gibbs
-from ..cases.numbers import exactly, scales, steps
 from ..engine import Comparison, at_most
 from ..engine.claim import Case, claim
+from ..engine.numbers import exactly, scales, steps
+from .cases import gibbs
 
 
 @st.composite

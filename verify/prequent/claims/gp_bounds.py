@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from prequent_reference.exact.expected_gp import Design, Sites
 from prequent_reference.models import SpectralGP
 
-from ..cases import gp
 from ..engine import Comparison, at_most
 from ..engine.claim import Comparisons, claim
 from ..engine.comparison import dense
+from .cases import gp
 
 # The exponents of the matrix Chernoff inequalities at a relative deviation of one half.
 _TOO_SMALL, _TOO_LARGE = (1 - math.log(2)) / 2, 1.5 * math.log(1.5) - 0.5

@@ -21,10 +21,10 @@ from prequent_reference.exact.balls import (
 from prequent_reference.exact.gaussian import log_evidence
 from prequent_reference.models import Floats, MultivariateNormal, SpectralGP
 
-from ..cases import gp as cases
-from ..cases.numbers import matrices, scales
 from ..engine import Comparison, at_most, close, tolerances
 from ..engine.claim import Case, Comparisons, claim
+from ..engine.numbers import matrices, scales
+from .cases import gp as cases
 from .stability import SiteLaw
 
 _streams = cases.ranked(cases.streams(cases.models(), most=5), most=5)

@@ -11,10 +11,10 @@ from prequent_reference.exact import gp, spectral
 from prequent_reference.exact.gaussian import losses_of, predictions_of
 from prequent_reference.models import SequenceModel, SpectralGP
 
-from ..cases import gp as gp_cases
-from ..cases import sequence
 from ..engine import close, tolerances
 from ..engine.claim import Comparisons, claim
+from .cases import gp as gp_cases
+from .cases import sequence
 
 
 def truncated_rounds(model: SequenceModel, xs: Any, ys: Any, rank: int | None) -> Comparisons:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial, wraps
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any
 
@@ -20,23 +21,6 @@ from ..engine.scripts import Script
 from ..engine.search import search
 from ..engine.task import TIMEOUT, Author, Task, matches
 
-# In the order of the table. They are imported on demand, since most of them load the compiler.
-_TOPICS = (
-    "sampler",
-    "learners",
-    "telescoping",
-    "real_data",
-    "regret",
-    "penalty",
-    "stability",
-    "gibbs_bounds",
-    "sequence_bounds",
-    "transport",
-    "gp_identities",
-    "gp_bounds",
-    "errata",
-)
-
 
 def _claims_in(module: ModuleType) -> list[Claim]:
     """Claims bound to a name at the top level, alone or in a list, tuple or dict."""
@@ -50,7 +34,9 @@ def _claims_in(module: ModuleType) -> list[Claim]:
 
 
 def paper_claims() -> list[Claim]:
-    return [c for topic in _TOPICS for c in _claims_in(import_module(f".{topic}", __package__))]
+    """Those of every module here. They are imported on demand, since most load the compiler."""
+    topics = [module.name for module in iter_modules([str(Path(__file__).parent)])]
+    return [c for topic in topics for c in _claims_in(import_module(f".{topic}", __package__))]
 
 
 def _collect(script: Script | None) -> dict[str, Claim]:
@@ -111,7 +97,21 @@ def audit(
     save_to: str | Path | None = SAVE_TO,
     progress: Progress | None = None,
 ) -> Report:
-    """Search the paper's claims, or those in `file`, whose id or source matches `pattern`."""
+    """Search for counterexamples to the paper's claims, or to your own.
+
+    Args:
+        pattern: Only claims whose id or source contains this. Shell wildcards work.
+        file: A Python file with `Claim`s at its top level, to audit in place of the paper.
+        seed: The same seed gives the same cases.
+        deep: Try ten times as many cases.
+        jobs, scheduler: Use this many processes, or the Dask cluster at this address.
+        timeout: The seconds that one call into your code may take; None for no limit.
+        save_to: The folder for failing cases; None saves nothing.
+        progress: Called with the number of claims done, their total, and the new results.
+
+    Returns:
+        A `Report` with one result for each claim.
+    """
     script = None if file is None else Script.read(file)
     if script is None:
         author, sources = Author.HARNESS, _sources(None)

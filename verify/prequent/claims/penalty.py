@@ -25,12 +25,12 @@ from prequent_reference.models import (
     SpectralGP,
 )
 
-from ..cases import gibbs, gp, sequence
-from ..cases.numbers import exactly, scales, steps
 from ..engine import Comparison, at_most, tolerances
 from ..engine.claim import Case, claim
 from ..engine.comparison import dense
+from ..engine.numbers import exactly, scales, steps
 from . import risks
+from .cases import gibbs, gp, sequence
 from .sampler import cold_start
 
 

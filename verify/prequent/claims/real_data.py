@@ -9,11 +9,11 @@ from prequent_reference.exact import gp, spectral
 from prequent_reference.exact.gibbs.potential import Potential
 from prequent_reference.models import Ball, Box, Floats, LinearGibbs, SequenceModel, SpectralGP
 
-from ..cases import real
-from ..cases.numbers import seed_from
 from ..engine import close, tolerances
 from ..engine.claim import Comparisons, claim
+from ..engine.numbers import seed_from
 from . import learners, sampler, telescoping
+from .cases import real
 
 _CO2 = SpectralGP(smoothness=1.5, noise_sd=0.15, amplitude=0.7)
 _AIRCRAFT = SequenceModel(family="bernoulli", bound=2.5, smoothness=0.25, prior_scale=1.5)

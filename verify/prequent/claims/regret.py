@@ -11,11 +11,11 @@ from prequent_reference.exact.balls import dot, total
 from prequent_reference.exact.gibbs.answers import point_loss
 from prequent_reference.models import Discrete, LinearGibbs
 
-from ..cases import gibbs
-from ..cases.numbers import away_from_one, discrete_laws, exactly, steps
 from ..engine import Comparison, at_most, close, tolerances
 from ..engine.claim import Case, claim
+from ..engine.numbers import away_from_one, discrete_laws, exactly, steps
 from . import risks
+from .cases import gibbs
 
 
 @st.composite

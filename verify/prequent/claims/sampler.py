@@ -15,11 +15,11 @@ from prequent_reference.exact.gibbs.potential import Potential, corners, project
 from prequent_reference.exact.line import total_variation
 from prequent_reference.models import Ball, Floats, LinearGibbs, Schedule
 
-from ..cases import gibbs
-from ..cases.numbers import scales, seed_from
 from ..engine import Comparison, at_most, close, tolerances
 from ..engine.claim import Case, Comparisons, claim
 from ..engine.comparison import dense
+from ..engine.numbers import scales, seed_from
+from .cases import gibbs
 
 # Enough to see a tenth of a standard deviation in the mean, within the false-alarm budget.
 PARTICLES = 2**15

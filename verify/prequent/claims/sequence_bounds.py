@@ -14,10 +14,10 @@ from prequent_reference.exact.conjugate import FAMILIES, Posterior, strength
 from prequent_reference.exact.expected_sequence import Population
 from prequent_reference.models import Floats, SequenceModel
 
-from ..cases import sequence
-from ..cases.numbers import scales, steps
 from ..engine import Comparison, at_most, close, tolerances
 from ..engine.claim import Comparisons, claim
+from ..engine.numbers import scales, steps
+from .cases import sequence
 from .risks import information_range
 
 _models = sequence.models(bound=scales(-1, 0.625), prior_scale=scales(0, 3))

@@ -12,11 +12,11 @@ from prequent_reference.exact.conjugate import FAMILIES
 from prequent_reference.exact.transport import squared_discrete
 from prequent_reference.models import Discrete, LinearGibbs
 
-from ..cases import gibbs, gp, sequence
-from ..cases.numbers import discrete_laws, exactly, scales, steps
 from ..engine import Comparison, at_most
 from ..engine.claim import Case, Comparisons, claim
+from ..engine.numbers import discrete_laws, exactly, scales, steps
 from . import risks
+from .cases import gibbs, gp, sequence
 
 _shares = st.one_of(st.just(0.0), steps(-1, 1))
 

@@ -10,9 +10,9 @@ from prequent_reference import exact, online
 from prequent_reference.exact.gibbs import grid
 from prequent_reference.models import LinearGibbs, SequenceModel, SpectralGP
 
-from ..cases import gibbs, gp, sequence
 from ..engine import Comparison, close, tolerances
 from ..engine.claim import claim
+from .cases import gibbs, gp, sequence
 
 
 def gibbs_sum(model: LinearGibbs, xs: Any, ys: Any) -> Comparison:

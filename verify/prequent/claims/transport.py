@@ -12,9 +12,9 @@ from prequent_reference.exact.balls import column, diagonal, matrix, root, squar
 from prequent_reference.exact.bures import nuclear_norm, squared_bures
 from prequent_reference.models import Discrete
 
-from ..cases.numbers import discrete_laws, exactly, matrices, scales, steps
 from ..engine import Comparison, at_most, close, tolerances
 from ..engine.claim import Case, claim
+from ..engine.numbers import discrete_laws, exactly, matrices, scales, steps
 
 _line_laws = discrete_laws(steps(-2, 2))
 

@@ -129,8 +129,9 @@ def conclude(
 ) -> NoReturn:
     """Do the work, show and write its report, and exit with its code."""
     from ..engine import Report, Result, Verdict
+    from ..engine.errors import CodeError
     from ..engine.result import BAD_INPUT
-    from ..engine.runner import LoadStopped, supervising
+    from ..engine.runner import supervising
     from ..report import machine, terminal
 
     check_reports((json, junit, html), inputs)
@@ -140,7 +141,7 @@ def conclude(
     except KeyboardInterrupt:
         stopped = Result(id=command, verdict=Verdict.UNDECIDED, detail="interrupted")
         report = Report(command, [stopped], complete=False)
-    except LoadStopped as error:
+    except CodeError as error:
         stopped = Result(id="load", verdict=Verdict.UNDECIDED, detail=str(error), trouble=BAD_INPUT)
         report = Report(command, [stopped])
     try:

@@ -27,15 +27,14 @@ from .common import (
 )
 
 if TYPE_CHECKING:
-    from prequent_reference.models import Model
-
     from ..engine import Report
     from ..engine.runner import Progress
 
-_MODELS = "gibbs, sequence, gp, ridge, linear-gaussian, state-space, kernel-gp or beta-bernoulli"
-ModelOption = Annotated[
-    str, typer.Option("--model", metavar="NAME|FILE.toml", help=f"{_MODELS}; or a model file.")
-]
+MODEL_HELP = (
+    "A built-in model's name, such as ridge or state-space; FILE.py:NAME for your own; or a model "
+    "file. An unknown name gets the whole list."
+)
+ModelOption = Annotated[str, typer.Option("--model", metavar="MODEL", help=MODEL_HELP)]
 Settings = Annotated[
     list[str] | None,
     typer.Option(
@@ -50,27 +49,23 @@ Budget = Annotated[
 Float32 = Annotated[bool, typer.Option("--float32", help="The learner works in single precision.")]
 
 
-def model_from(text: str) -> "Model | str":
-    from ..cases.files.model_file import read_model
-
+def model_from(text: str) -> Path | str:
     is_file = os.path.exists(text) and not os.path.isdir(text)  # noqa: PTH110, PTH112
-    return read_model(Path(text)) if is_file or text.lower().endswith(".toml") else text
+    return Path(text) if is_file and not text.endswith(".py") else text
 
 
 def params_from(settings: list[str] | None) -> dict[str, Any]:
     from prequent_reference.models import InputError
 
-    from ..cases.files.model_file import domain_from
-
     def value(text: str) -> Any:
         with suppress(tomllib.TOMLDecodeError):
-            return domain_from(tomllib.loads(f"value = {text}")["value"])
+            return tomllib.loads(f"value = {text}")["value"]
         with suppress(ValueError, SyntaxError):  # TOML has neither ".5" nor "2.".
             literal = ast.literal_eval(text.strip())
             if not isinstance(literal, tuple):  # 0,5 may be one number or two.
                 return literal
-        words = [word.strip().lower() for word in text.strip().strip("[]").split(",")]
-        return words if len(words) > 1 else words[0]
+        words = [word.strip() for word in text.strip().strip("[]").split(",")]
+        return words if len(words) > 1 or text.strip().startswith("[") else words[0]
 
     params = {}
     for setting in settings or ():
@@ -116,7 +111,7 @@ def check(
 ) -> None:
     """Gate a learner written in Python. package.module:NAME works too."""
     from .. import gate
-    from ..gate.running import own_stream
+    from ..gate.request import StreamFile
 
     def work(progress: "Progress") -> "Report":
         chosen, params = model_from(model), params_from(settings)
@@ -130,7 +125,7 @@ def check(
             float32=float32,
             stress=stress,
             params=params,
-            stream=own_stream(stream, chosen, params, rank, decimal) if stream else None,
+            stream=StreamFile(stream, decimal) if stream else None,
             pattern=pattern,
             seed=seed,
             deep=deep,
@@ -145,7 +140,10 @@ def check(
 
 def trace(
     log: Annotated[Path, typer.Argument(metavar="LOG.csv", help="The log; - is standard input.")],
-    model: Annotated[Path, typer.Option(metavar="FILE.toml", help="The model file.")],
+    model: Annotated[
+        str, typer.Option(metavar="FILE.toml", help="The model file; or a model, with --set.")
+    ],
+    settings: Settings = None,
     rank: Rank = None,
     budget: Budget = None,
     float32: Float32 = False,
@@ -153,6 +151,7 @@ def trace(
         bool, typer.Option("--exact-inputs", help="The learner saw x and y exactly as printed.")
     ] = False,
     decimal: Decimal = None,
+    timeout: Timeout = 60.0,
     json: Json = None,
     junit: Junit = None,
     html: Html = None,
@@ -160,15 +159,20 @@ def trace(
     """Gate a learner in any language, from the log of its predictions."""
     from .. import gate
 
-    work = partial(gate.trace, log, model, rank=rank, budget=budget, float32=float32)
-    conclude(
-        "trace",
-        lambda _: work(exact_inputs=exact_inputs, decimal=decimal),
-        json,
-        junit,
-        html,
-        [log, model],
-    )
+    def work(_: "Progress") -> "Report":
+        return gate.trace(
+            log,
+            model_from(model),
+            rank=rank,
+            budget=budget,
+            float32=float32,
+            exact_inputs=exact_inputs,
+            decimal=decimal,
+            params=params_from(settings),
+            timeout=timeout,
+        )
+
+    conclude("trace", work, json, junit, html, [log, Path(model)])
 
 
 def cases(
@@ -176,15 +180,18 @@ def cases(
     model: ModelOption,
     settings: Settings = None,
     seed: Seed = 0,
+    timeout: Timeout = 60.0,
 ) -> None:
     """Write hard input streams, with their model files, for your program to replay."""
     from prequent_reference.models import InputError
 
-    from ..cases.gate.models import model_kind, pinned
+    from ..engine.runner import supervising
+    from ..families import Choice
     from ..gate.case_files import case_files
 
-    chosen = model_from(model)
-    texts = case_files(model_kind(chosen), pinned(chosen, params_from(settings)), seed)
+    models = Choice.of(model_from(model), params_from(settings))
+    with supervising():
+        texts = models.ask(partial(case_files, models, seed, folder), timeout)
     files = {folder / name: text for name, text in texts.items()}
     check_outputs(files)
     for path, text in files.items():

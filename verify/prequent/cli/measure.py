@@ -31,9 +31,7 @@ def cost(
         str | None,
         typer.Argument(metavar="[FILE.py:NAME]", help="A class, or a function of the model."),
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE.toml", help="As for check.")
-    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="MODEL", help="As for check.")] = None,
     time_order: Annotated[float, typer.Option(help="A round may take t to this power.")] = 0,
     state_order: Annotated[float, typer.Option(help="The state may grow as t to this power.")] = 0,
     dim_order: Annotated[
@@ -99,7 +97,7 @@ def price(
     html: Html = None,
 ) -> None:
     """What each budget costs in loss, against exact Bayes, on your data."""
-    from ..cases.files.dataset import read_dataset
+    from ..files.dataset import read_dataset
     from ..measure.price import price_of, request
 
     flags = {

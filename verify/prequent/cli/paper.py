@@ -76,6 +76,9 @@ def replay(
     learner: Annotated[
         str | None, typer.Option(metavar="FILE.py:NAME", help="Try this learner instead.")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Where your own model's class is.")
+    ] = None,
     timeout: Timeout = 60.0,
     json: Json = None,
     junit: Junit = None,
@@ -86,9 +89,8 @@ def replay(
     A case of your own claim or learner runs the Python file that it names.
     """
     from ..engine.saved import load_case
-    from .replaying import code_of, replay
+    from .replaying import code_of, redirected, replay
 
-    saved = load_case(case)
-    code = code_of(saved, learner)
-    inputs = [case, Path(code)] if code else [case]
-    conclude("replay", lambda _: replay(case, saved, code, timeout), json, junit, html, inputs)
+    saved = redirected(load_case(case), learner, model)
+    inputs = [case, *map(Path, code_of(saved))]
+    conclude("replay", lambda _: replay(case, saved, timeout), json, junit, html, inputs)

@@ -10,56 +10,86 @@ from prequent_reference.models import InputError
 
 from .. import claims
 from ..engine import Claim, Report, Result
+from ..engine.codec import Classes, StoredModel
 from ..engine.runner import consult, run
 from ..engine.saved import SavedCase
 from ..engine.search import rerun
 from ..engine.task import Author, Task
-from ..gate import logs, running
+from ..families import Choice
+from ..gate import judging
+from ..gate.logs import judging as log_judging
 
 _AUTHORS = {"learner": Author.LEARNER, "file": Author.USER}
 
 
-def code_of(saved: SavedCase, learner: str | None) -> str | None:
-    """The user's learner or file of claims that the case runs, if any."""
-    kind = saved.origin.get("kind")
-    if kind != "learner":
-        if learner:
-            raise InputError("--learner", "this case is not one of a learner, so none would be run")
-        return str(saved.origin.get("path")) if kind == "file" else None
-    if not (address := learner or saved.origin.get("learner")):
-        problem = "the case was made by an unnamed function; give --learner FILE.py:NAME"
-        raise InputError("learner", problem)
-    return str(address)
+def redirected(saved: SavedCase, learner: str | None, model: str | None) -> SavedCase:
+    """The case, with the user's code at these addresses where they are given."""
+    origin = dict(saved.origin)
+    for name, address, needed in (
+        ("learner", learner, origin.get("kind") == "learner"),
+        ("model", model, _has_own_model(saved)),
+    ):
+        if address and not needed:
+            raise InputError(
+                f"--{name}", f"this case runs no {name} of yours, so none would be run"
+            )
+        if needed and not (address or origin.get(name)):
+            problem = f"the case was made by an unnamed {name}; give --{name} FILE.py:NAME"
+            raise InputError(name, problem)
+        origin |= {name: address} if address else {}
+    return saved._replace(origin=origin)
 
 
-def replay(path: Path, saved: SavedCase, code: str | None, timeout: float) -> Report:
+def _has_own_model(saved: SavedCase) -> bool:
+    is_gated = saved.origin.get("kind") in ("learner", "trace")
+    return is_gated and isinstance(saved.arguments.get("model"), StoredModel)
+
+
+def code_of(saved: SavedCase) -> list[str]:
+    """The user's learner, model or file of claims that the case runs."""
+    keys = {"learner": ["learner"], "file": ["path"]}.get(str(saved.origin.get("kind")), [])
+    return [str(saved.origin.get(key)) for key in keys + ["model"] * _has_own_model(saved)]
+
+
+def replay(path: Path, saved: SavedCase, timeout: float) -> Report:
+    code = " with ".join(code_of(saved))
     running_what = f"{saved.id} on {code or 'the numbers in the case'}"
     print(f"Replaying {running_what}", file=sys.stderr, flush=True)
-    author = _AUTHORS.get(str(saved.origin.get("kind")), Author.HARNESS)
+    author = _AUTHORS.get(str(saved.origin.get("kind")), Author.USER if code else Author.HARNESS)
     if code:
-        consult(code, partial(_check_fit, path, saved, code), timeout)
+        consult(code, partial(_check_fit, path, saved), timeout)
     else:
-        _check_fit(path, saved, code)
-    task = Task(saved.id, "", partial(_rerun, saved, code), author)
-    report = run("replay", [task], {"case": str(path), "code": code}, timeout=timeout, save_to=None)
+        _check_fit(path, saved)
+    task = Task(saved.id, "", partial(_rerun, saved), author)
+    settings = {"case": str(path), "code": code or None}
+    report = run("replay", [task], settings, timeout=timeout, save_to=None)
     return replace(report, scope=(f"Replayed {running_what}: one case, and no search.",))
 
 
-def _claim(saved: SavedCase, code: str | None) -> Claim:
+def _claim(saved: SavedCase) -> Claim:
     kind = saved.origin.get("kind")
     if kind == "learner":
-        return running.find(saved.id, saved.origin, str(code))
-    find = logs.find if kind == "trace" else claims.find
+        return judging.find(saved.id, saved.origin, str(saved.origin["learner"]))
+    find = log_judging.find if kind == "trace" else claims.find
     return find(saved.id, saved.origin)
 
 
-def _check_fit(path: Path, saved: SavedCase, code: str | None) -> None:
-    claim = _claim(saved, code)
+def _classes(saved: SavedCase) -> Classes:
+    if not _has_own_model(saved):
+        return {}
+    stored = saved.arguments["model"]
+    models = Choice.of(str(saved.origin["model"]), stored.fields)
+    return {stored.name: type(models.only_model())}
+
+
+def _check_fit(path: Path, saved: SavedCase) -> None:
+    _classes(saved)
     try:
-        inspect.signature(claim.sides).bind(**saved.arguments)
+        inspect.signature(_claim(saved).sides).bind(**saved.arguments)
     except TypeError as error:
         raise InputError(str(path), f"does not fit {saved.id}: {error}") from None
 
 
-def _rerun(saved: SavedCase, code: str | None) -> Result:
-    return rerun(_claim(saved, code), saved.origin, saved.arguments, from_file=True)
+def _rerun(saved: SavedCase) -> Result:
+    claim, classes = _claim(saved), _classes(saved)
+    return rerun(claim, saved.origin, saved.arguments, from_file=True, classes=classes)

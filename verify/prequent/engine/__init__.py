@@ -1,7 +1,16 @@
 """Claims, the one verdict rule, and the search that joins them."""
 
-from .claim import Claim
+from .claim import Claim, NotApplicable
 from .comparison import Comparison, Verdict, at_most, close
 from .result import Report, Result
 
-__all__ = ["Claim", "Comparison", "Report", "Result", "Verdict", "at_most", "close"]
+__all__ = [
+    "Claim",
+    "Comparison",
+    "NotApplicable",
+    "Report",
+    "Result",
+    "Verdict",
+    "at_most",
+    "close",
+]

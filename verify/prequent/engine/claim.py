@@ -19,7 +19,10 @@ _EFFORTS = (1, 2, 4, FULL_EFFORT)
 
 
 class NotApplicable(Exception):
-    """Raised by a claim's sides to have it skipped. The message is the reason."""
+    """Raise this in a claim's sides to have the whole claim skipped. The message is the reason.
+
+    To pass over one case only, use `hypothesis.assume`.
+    """
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,16 @@ class Claim:
             yield reruns.examine(place, comparison) if is_doubtful(comparison) else comparison
 
 
-def claim(id: str, source: str, **options: Any) -> Callable[[Callable[..., Any]], Claim]:
-    """Make a claim of a function. The first paragraph of its docstring is the statement."""
+def claim(id: str, source: str = "", **options: Any) -> Callable[[Callable[..., Any]], Claim]:
+    """A decorator that makes a `Claim` of the function that gives its sides.
+
+    The first paragraph of the function's docstring is the statement.
+
+    Args:
+        id: The claim's name in reports.
+        source: Where the statement comes from.
+        options: The other arguments of `Claim`, such as `cases`.
+    """
 
     def make(sides: Callable[..., Any]) -> Claim:
         statement = " ".join((sides.__doc__ or "").split("\n\n")[0].split())

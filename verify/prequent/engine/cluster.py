@@ -5,7 +5,7 @@ import time
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 
-from prequent_reference.models import InputError
+from prequent_reference.models.validation import InputError
 
 from .result import Result
 from .task import Author, Stop, Task

@@ -18,6 +18,17 @@ HUGE_RATIO = 1e300
 
 
 class Verdict(StrEnum):
+    """The answer for one claim or check. Each equals its own name in lower case.
+
+    Attributes:
+        HOLDS: No case that was tried was a violation. That is not a proof.
+        VIOLATED: A case fails by more than the tolerance and the reference's error. Or a statement
+            that is listed as false was not refuted.
+        REFUTED: A statement that is listed as false was shown to be so.
+        UNDECIDED: The error hides the answer, or what was asked for could not be judged.
+        SKIPPED: It does not apply.
+    """
+
     HOLDS = "holds"
     VIOLATED = "violated"
     REFUTED = "refuted"
@@ -41,6 +52,7 @@ class Comparison:
         plain: Whether a side was a plain float, so that `error` is only its last rounding.
         compared: The learner's quantities that were held against a reference.
         crash: The error, if the learner raised one.
+        hints: Known mistakes that reproduce the learner's numbers.
     """
 
     left: float
@@ -55,6 +67,12 @@ class Comparison:
     plain: bool = False
     compared: frozenset[str] = frozenset()
     crash: str = ""
+    hints: tuple[str, ...] = ()
+
+    @property
+    def account(self) -> str:
+        """The note and the hints, as a report shows them."""
+        return "\n".join([self.note, *(f"hint: {hint}" for hint in self.hints)])
 
     @property
     def verdict(self) -> Verdict:

@@ -8,9 +8,18 @@ from pathlib import Path
 import hypothesis
 
 import prequent_reference
+from prequent_reference.models.validation import InputError
 
 _OURS = (str(Path(__file__).parents[1]), *prequent_reference.__path__, *hypothesis.__path__)
 _MOST_FRAMES, _MOST_TEXT = 5, 600
+
+
+class CodeError(InputError):
+    """The user's code failed before any task began. A command still writes its reports."""
+
+
+class ModelFault(CodeError):
+    """The user's own model is at fault, and not the learner."""
 
 
 def describe_error(error: BaseException) -> str:

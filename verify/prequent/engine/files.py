@@ -11,7 +11,7 @@ from typing import TextIO
 
 import chardet
 
-from prequent_reference.models import InputError
+from prequent_reference.models.validation import InputError
 
 # With a wider choice, one accent among many digits is taken for Thai or Chinese.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from .result import Result
 
 _NUMBERS, _SIZE = 16, 256
+# Stands for the round in a call to the user's model, whose failure is not the learner's.
+OF_THE_MODEL = -1
 
 
 class Stopped(BaseException):

@@ -15,13 +15,20 @@ _SHOWN = 400
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """`case` is the worst case, in the form that `prequent replay` reads.
+    """The answer for one claim or check.
 
-    `figures` holds whatever else was measured, such as a rate's `measured` and `predicted`.
-    `trouble` is the exit code owed to a failure to run, if there was one.
-    `compared` lists the learner's quantities that were held against a reference.
-    `crash` is the error if the user's code failed, and `fatal` whether it did so in the first round
-    of the first case.
+    Attributes:
+        id, source, statement: What was judged, and where it comes from.
+        verdict, detail: The answer, and its numbers in words.
+        cases, seconds: How many distinct cases were tried, and the time taken.
+        ratio: The largest left side over right side, or error over tolerance.
+        case, saved: The worst case as `prequent replay` reads it, and the file it was saved to.
+        rounds: How many rounds of that case it takes to see the failure, if that is known.
+        hints: Known mistakes that reproduce the learner's numbers.
+        trouble: The exit code owed to a failure to run, or 0.
+        compared: The learner's quantities that were held against a reference.
+        crash, fatal: The error if the user's code failed, and whether in its very first round.
+        figures: Whatever else was measured, such as a rate's `measured` and `predicted`.
     """
 
     id: str
@@ -36,6 +43,8 @@ class Result:
     saved: str | None = None
     trouble: int = PASSED
     compared: tuple[str, ...] = ()
+    rounds: int | None = None
+    hints: tuple[str, ...] = ()
     crash: str = ""
     fatal: bool = False
     figures: dict[str, Any] = field(default_factory=dict)

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from prequent_reference.exact.balls import ball, raised_effort
-from prequent_reference.models import Description
+from prequent_reference.models.base import Description
 
 from . import tolerances
 from .comparison import Comparison, Verdict

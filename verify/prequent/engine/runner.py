@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from prequent_reference.models.validation import InputError, positive, whole
+from prequent_reference.models.validation import positive, whole
 
 from .cluster import on_cluster
 from .comparison import Verdict
+from .errors import CodeError
 from .guard import guarded
 from .result import PASSED, Report, Result
 from .saved import SAVE_TO, save_failure
@@ -21,10 +22,6 @@ Progress: TypeAlias = Callable[[int, int, Sequence[Result]], None]
 _Answer = TypeVar("_Answer")
 # By process, since a forked worker inherits this and must not use its supervisor's workers.
 _supervisors: dict[int, Workers] = {}
-
-
-class LoadStopped(InputError):
-    """The user's file ended the process or hung before any task began."""
 
 
 @contextmanager
@@ -46,7 +43,7 @@ def consult(what: str, work: Callable[[], _Answer], timeout: float | None) -> _A
     else:
         answer = guarded(work, timeout)
     if isinstance(answer, Stop):
-        raise LoadStopped(what, str(answer))
+        raise CodeError(what, str(answer))
     return answer
 
 

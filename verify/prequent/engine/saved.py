@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from prequent_reference.models import InputError
+from prequent_reference.models.validation import InputError
 
 from .codec import decode
 from .comparison import Verdict

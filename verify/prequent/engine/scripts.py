@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from prequent_reference.models import InputError
+from prequent_reference.models.validation import InputError
 
 from .errors import describe_error
 from .files import read_bytes

@@ -11,13 +11,13 @@ import hypothesis
 from hypothesis import strategies
 from hypothesis.errors import NoSuchExample, Unsatisfiable, UnsatisfiedAssumption
 
-from prequent_reference.models import InputError
+from prequent_reference.models.validation import InputError
 
 from . import journal
 from .claim import Case, Claim, NotApplicable, severity
-from .codec import decode, encode
+from .codec import Classes, decode, encode, loaded_classes
 from .comparison import Comparison, Verdict
-from .errors import describe_error
+from .errors import ModelFault, describe_error
 from .hypothesis_state import isolated, settings_for
 from .result import BAD_INPUT, FORMAT, HARNESS_FAULT, Result
 
@@ -38,16 +38,27 @@ def search(claim: Claim, origin: dict[str, Any], seed: int = 0, deep: bool = Fal
     trial = _Trial(claim, origin)
     with trial.watching():
         for example in claim.examples:
-            trial.judge(example)
+            with suppress(UnsatisfiedAssumption):
+                trial.judge(example)
         if claim.cases is not None and not (claim.expect == Verdict.REFUTED and trial.broken):
             trial.explore(seed, claim.budget * (DEEP if deep else 1))
     return trial.result()
 
 
-def rerun(claim: Claim, origin: dict[str, Any], case: Case, from_file: bool = False) -> Result:
-    """Judge one case, with no search. A case `from_file` may be one that the claim cannot take."""
+def rerun(
+    claim: Claim,
+    origin: dict[str, Any],
+    case: Case,
+    from_file: bool = False,
+    classes: Classes | None = None,
+) -> Result:
+    """Judge one case, with no search. A case `from_file` may be one that the claim cannot take.
+
+    `classes` are the ones to build its stored models with, if the choice matters.
+    """
     trial = _Trial(claim, origin, from_file=from_file)
-    with trial.watching():
+    trial.classes |= classes or {}
+    with trial.watching(), suppress(UnsatisfiedAssumption):
         trial.judge(case)
     return trial.result()
 
@@ -77,6 +88,7 @@ class _Trial:
         self.is_users = origin.get("kind") == "file"
         self.trouble = BAD_INPUT if self.is_users or from_file else HARNESS_FAULT
         self.seen: dict[str, Comparison] = {}
+        self.classes = loaded_classes()
         self.size = 0.0  # Of the largest sides that were decided.
         self.broken: str | None = None
         self.current: str | None = None
@@ -86,12 +98,12 @@ class _Trial:
         self.current = None
         if not isinstance(case, dict):
             raise TypeError(f"a case must be a dict of arguments, got {case!r}")
-        key = self.current = json.dumps(encode(case))
+        key = self.current = json.dumps(encode(case, self.classes))
         if key not in self.seen:
             journal.current().begin_case(replace(self._about(key), cases=len(self.seen) + 1))
             # The claim sees only what a replay will see.
             comparison = self.seen[key] = self.claim.judge(
-                lambda: decode(json.loads(key)), self.size
+                lambda: decode(json.loads(key), self.classes), self.size
             )
             if comparison.verdict != Verdict.VIOLATED:
                 self.size = max(self.size, comparison.size)
@@ -99,14 +111,14 @@ class _Trial:
             self.broken = key
         return self.seen[key]
 
-    def explore(self, seed: int, budget: int) -> None:
+    def explore(self, seed: int, most_cases: int) -> None:
         cases = self.claim.cases
         strategy = (
             strategies.fixed_dictionaries(dict(cases)) if isinstance(cases, Mapping) else cases
         )
         assert strategy is not None
         # Hypothesis climbs past `max_examples`, and most of those draws never become cases.
-        most_draws = OVERRUN * max(budget, 20)
+        most_draws = OVERRUN * max(most_cases, 20)
         shrinks = min(_SHRINKS, _SHRINKS_PER_BUDGET * max(20, self.claim.budget))
         draws = lookups = 0
         smallest = None
@@ -155,7 +167,7 @@ class _Trial:
         source = random.Random(f"{seed} {self.claim.id}")
         try:
             with isolated(look_up), suppress(NoSuchExample, Unsatisfiable):
-                hypothesis.find(counted(), breaks, settings=settings_for(budget), random=source)
+                hypothesis.find(counted(), breaks, settings=settings_for(most_cases), random=source)
         except _Enough as stop:
             if stop.__cause__:
                 raise stop.__cause__ from None
@@ -177,6 +189,11 @@ class _Trial:
             self.stopped = replace(self._about(None), verdict=Verdict.SKIPPED, detail=str(reason))
         except (KeyboardInterrupt, journal.Stopped):
             raise
+        except ModelFault as fault:
+            about = self._about(self.current)
+            self.stopped = replace(
+                about, detail=str(fault), trouble=BAD_INPUT, crash=fault.argument
+            )
         except BaseException as error:
             refused = isinstance(error, InputError) and self.origin.get("kind") != "paper"
             self.stopped = replace(
@@ -193,7 +210,7 @@ class _Trial:
         settled = {key: comparison.beside(self.size) for key, comparison in self.seen.items()}
         key = self.broken or max(settled, key=lambda k: severity(settled[k]))
         worst = settled[key]
-        verdict, detail = worst.verdict, worst.note
+        verdict, detail = worst.verdict, worst.account
         if verdict == Verdict.UNDECIDED and 0 < worst.needs_size <= 1:
             detail += f"\n{_TOO_SMALL}"
         if self.claim.expect == Verdict.REFUTED and verdict == Verdict.VIOLATED:
@@ -208,6 +225,8 @@ class _Trial:
             detail=detail,
             ratio=max(0.0, *(comparison.ratio for comparison in settled.values())),
             compared=tuple(sorted({name for c in settled.values() for name in c.compared})),
+            hints=worst.hints,
+            rounds=worst.rounds,
             crash=worst.crash,
             fatal=bool(first.crash) and first.rounds == 1,
         )

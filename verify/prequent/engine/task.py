@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 
 from threadpoolctl import threadpool_limits
 
-from prequent_reference.models import InputError
+from prequent_reference.models.validation import InputError
 
 from .comparison import HUGE_RATIO, Verdict
 from .errors import describe_error
-from .journal import Journal
+from .journal import OF_THE_MODEL, Journal
 from .result import BAD_INPUT, HARNESS_FAULT, Result
 
 TIMEOUT = 60.0
@@ -40,7 +40,7 @@ class Stop:
         return cls(how, journal.call.name, journal.call.round, journal.case)
 
     def __str__(self) -> str:
-        when = f"round {self.round}: " if self.call and self.round else ""
+        when = f"round {self.round}: " if self.call and self.round > 0 else ""
         return f"{when}{self.call or 'the work'} {self.how}"
 
 
@@ -82,7 +82,8 @@ class Task:
 
     def stopped(self, stop: Stop) -> list[Result]:
         about = replace(stop.about or self.unfinished("")[0], detail=str(stop))
-        if self.author is not Author.LEARNER or not (stop.call and stop.about):
+        in_learner = stop.call and stop.round != OF_THE_MODEL
+        if self.author is not Author.LEARNER or not (in_learner and stop.about):
             trouble = HARNESS_FAULT if self.author is Author.HARNESS else BAD_INPUT
             return [replace(about, trouble=trouble)]
         fatal = about.cases == 1 and stop.round <= 1

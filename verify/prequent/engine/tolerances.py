@@ -73,6 +73,24 @@ ROUNDED_INPUTS = 6.0
 # A log so coarse that most rows could be off by this much cannot pass.
 COARSEST_LOG = 0.05
 
+# --- A user's own model
+
+# Its rounding is taken to be at most this many times the noise measured in a few runs.
+FORMULA_NOISE = 6.0
+# However smooth it looks, a float64 formula has made about this many roundings of its own size.
+FORMULA_ROUNDINGS = 8.0
+# A learner of the same model may be this much less stable than the formula, and still be right.
+LEARNER_FRAGILITY = 30.0
+# The predictive law must sum to 1 within this, beyond ten times the error of the integral.
+MODEL_NORMALISED, INTEGRAL_ERRORS = 1e-6, 10.0
+# An integral whose own error is above this has shown nothing.
+USELESS_INTEGRAL = 0.01
+# A moment whose integral has more than this share beyond float64's reach is taken not to exist.
+MOMENT_TAIL = 1e-10
+# A right learner may take the log of a density, so no outcome is tried whose density would
+# underflow: in a stream, in float64, and as a probe beside it, even in float32.
+STREAM_LOSS, PROBE_LOSS = 300.0, 80.0
+
 # --- Rates
 
 # Exponents of neighbouring settings differ by more than this, and so does every starved control.

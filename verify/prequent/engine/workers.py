@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, Self
 
 import cloudpickle
 
-from prequent_reference.models import InputError
+from prequent_reference.models.validation import InputError
 
 from .errors import describe_error, trail
 from .journal import Journal, Stopwatch, keeping

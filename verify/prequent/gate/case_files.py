@@ -1,40 +1,45 @@
 """Hard streams as files, for a program in any language to replay."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from prequent_reference.models import BetaBernoulli, LinearGibbs, Model, SequenceModel
+from prequent_reference.models.base import stored_fields
 
-from ..cases.files.log import column_names
-from ..cases.files.model_file import model_text
-from ..cases.gate import models, streams
 from ..engine import tolerances
-from .limits import most_rows
+from ..families import Choice
+from ..families.common.family import PATTERNS
+from ..families.common.streams import synthesise
+from ..files.log_columns import column_names
+from ..files.model_file import model_text
 
-_ROUNDS, _QUIET_ROUNDS = 60, 10_000
 
-
-def case_files(kind: type[Model], params: Mapping[str, Any], seed: int) -> dict[str, str]:
+def case_files(models: Choice, seed: int, folder: Path) -> dict[str, str]:
     """File names and their text: NAME.csv has t, the inputs and y, and NAME.toml the model."""
-    drawn = models.some_models(kind, params, len(streams.SHAPES), seed)
-    whole, files = kind in (BetaBernoulli, SequenceModel), {}
-    for k, shape in enumerate(streams.SHAPES):
-        if whole and shape in ("collinear", "offset", "rescaled"):
+    models.examined()
+    drawn, files = models.some(len(PATTERNS), seed), {}
+    for number, pattern in enumerate(PATTERNS):
+        family = drawn[number % len(drawn)]
+        if pattern not in family.patterns:
             continue
-        model, rounds = drawn[k % len(drawn)], _ROUNDS
-        if shape in ("constant", "silent"):
-            rounds = min(_QUIET_ROUNDS, most_rows(model, None) // 20)
-        if isinstance(model, LinearGibbs) and model.dim > 1 and model.delta:
-            rounds = 8  # As far as the reference is certified across kinks.
-        xs, ys = streams.synthesise(model, shape, rounds, np.random.default_rng([seed, k]))
-        case = streams.tamed(model, xs.tolist(), ys.tolist(), tolerances.WELL_CONDITIONED)
-        header = ["t", *column_names("x", xs[0].size), *column_names("y", ys[0].size)]
-        rows: Iterable[list[Any]] = (
-            [t, *np.ravel(x).tolist(), *np.ravel(y).tolist()]
-            for t, (x, y) in enumerate(zip(case["xs"], case["ys"], strict=True), start=1)
-        )
-        files[f"{shape}.csv"] = "".join(",".join(map(str, row)) + "\n" for row in [header, *rows])
-        files[f"{shape}.toml"] = model_text(model)
+        rounds = family.written_rounds
+        if pattern in ("constant", "silent") and not family.certifies_long_streams:
+            rounds = min(family.quiet_rounds, family.most_rows(None) // 20)
+        random = np.random.default_rng([seed, number])
+        stream = synthesise(family, pattern, rounds, random, tolerances.WELL_CONDITIONED)
+        header, columns = ["t"], [np.arange(1, len(stream.ys) + 1)]
+        for stem, space, rows in zip("xy", (family.x_space, family.y_space), stream, strict=True):
+            header += [
+                name for group in space.columns(stem).items() for name in column_names(*group)
+            ]
+            entries = space.rows(stem, rows).reshape(len(rows), space.size)
+            columns += list(entries.T)
+        lines = [header, *zip(*(map(_cell, column.tolist()) for column in columns), strict=True)]
+        files[f"{pattern}.csv"] = "".join(",".join(line) + "\n" for line in lines)
+        address = str(models.named.address)
+        files[f"{pattern}.toml"] = model_text(address, stored_fields(family.model), folder)
     return files
+
+
+def _cell(value: float) -> str:
+    return "" if np.isnan(value) else repr(value)

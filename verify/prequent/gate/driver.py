@@ -3,30 +3,20 @@
 import math
 import reprlib
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from prequent_reference.exact.forecasts import normal_losses
-from prequent_reference.models import (
-    Bernoulli,
-    Floats,
-    InputError,
-    LinearGibbs,
-    Model,
-    MultivariateNormal,
-    Normal,
-    Point,
-)
+from prequent_reference.models.validation import Floats, InputError
 
-from ..cases.gate.streams import handed, is_binary, outcome_shape
 from ..engine import journal
 from ..engine.errors import describe_error
+from ..engine.learner import Make
+from ..families import Family
+from ..families.common.densities import package_law
+from ..families.common.laws import Reading, Track
+from ..spaces.base import Rows
 
-# One round: any of "mean", "var", "p", "loss", and "returned" for the loss that update returns.
-Reading: TypeAlias = dict[str, Any]
-# The same for a stream, with a leading axis of rounds.
-Track: TypeAlias = dict[str, Floats]
 # The user's own repr may raise, or run to pages.
 BRIEF = reprlib.Repr()
 BRIEF.maxother = 200
@@ -41,13 +31,15 @@ class Fault(Exception):
 
 
 class Driver:
-    def __init__(self, make: Callable[[Model], Any], model: Model) -> None:
-        self.model, self.rounds = model, 0
-        self.learner = self.call("make(model)", make, model)
-        self.predicts = self.offers("predict") and not isinstance(model, LinearGibbs)
+    """One fresh learner. Inputs and outcomes come as they are stored, and it is given copies."""
+
+    def __init__(self, make: Make, family: Family[Any]) -> None:
+        self.family, self.rounds = family, 0
+        self.learner = self.call("make(model)", make, family.model)
         self.scores = self.offers("loss")
+        self.predicts = self.offers("predict") and family.reads_predict(self.scores)
         if not (self.offers("update") and (self.predicts or self.scores)):
-            need = "loss" if isinstance(model, LinearGibbs) else "predict or loss"
+            need = "predict or loss" if family.has_density else "loss"
             problem = f"a learner needs update, and {need}; make gave {kind_of(self.learner)}"
             raise self.fault(problem, crash=problem)
 
@@ -69,92 +61,113 @@ class Driver:
             crash = describe_error(error)
             raise self.fault(f"{what} raised {crash}", crash) from None
 
-    def number(self, what: str, value: Any, size: int = 1) -> Any:
-        if size == 1 and isinstance(value, float) and math.isfinite(value):
-            return value
-        array = self.call(what, np.asarray, math.nan if np.ma.is_masked(value) else value)
-        if array.dtype.kind not in "iuf" or array.size != size or not np.isfinite(array).all():
-            expected = "a finite number" if size == 1 else f"{size} finite numbers"
-            raise self.fault(f"{what} returned {BRIEF.repr(value)}, where {expected} belongs")
-        return float(array.item()) if size == 1 else array.astype(float).ravel()
-
-    def loss(self, x: Any, y: Any) -> float:
-        return float(self.number("loss", self.call("loss", self.learner.loss, x, y)))
-
-    def read(self, x: Any, y: Any) -> Reading:
-        model = self.model
-        return self.read_uncopied(lambda: handed(model, x), lambda: handed(model, y, True))
-
-    def read_uncopied(self, x: Callable[[], Any], y: Callable[[], Any]) -> Reading:
-        reading = (
-            self._law(self.call("predict", self.learner.predict, x())) if self.predicts else {}
+    def _losses(self, what: str, value: Any, ys: Floats) -> Floats:
+        """One for each outcome. A round with nothing observed costs 0, which may be left as NaN."""
+        array = self.call(
+            what, np.asarray, math.nan if value is None or np.ma.is_masked(value) else value
         )
-        return reading | ({"loss": self.loss(x(), y())} if self.scores else {})
+        if array.dtype.kind in "iuf" and array.size == len(ys):
+            losses = array.astype(float).ravel()
+            losses[np.isnan(losses) & np.isnan(ys.reshape(len(ys), -1)).all(axis=1)] = 0
+            if np.isfinite(losses).all():
+                return np.asarray(losses)
+        expected = "a finite number" if len(ys) == 1 else f"{len(ys)} finite numbers"
+        raise self.fault(f"{what} returned {BRIEF.repr(value)}, where {expected} belongs")
 
-    def learn(self, x: Any, y: Any) -> Reading:
-        return self.learn_uncopied(handed(self.model, x), handed(self.model, y, True))
+    def _loss(self, what: str, value: Any, y: Floats) -> float:
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        return float(self._losses(what, value, np.asarray(y, dtype=float)[None])[0])
+
+    def loss(self, x: Rows, y: Floats, what: str = "loss") -> float:
+        return self._loss(what, self.call("loss", self.learner.loss, *self.given(x, y)), y)
+
+    def given(self, x: Rows, y: Floats) -> tuple[Any, Any]:
+        return self.family.x_space.give(x), self.family.y_space.give(y)
+
+    def read(self, x: Rows, y: Floats, probes: Floats | None = None) -> Reading:
+        """What the learner says about a round, before it learns from it."""
+        reading = self._predicted(self.family.x_space.give(x), y, probes)
+        if self.scores:
+            reading["loss"] = self.loss(x, y)
+        if self.scores and probes is not None:
+            reading["loss_at"] = np.array([self.loss(x, at, f"loss at y={at}") for at in probes])
+        return reading
+
+    def read_uncopied(self, x: Any, y: Any) -> Reading:
+        """The same, with the caller's own objects."""
+        outcome = np.array(y, dtype=float)
+        reading = self._predicted(x, outcome, None)
+        if self.scores:
+            reading["loss"] = self._loss(
+                "loss", self.call("loss", self.learner.loss, x, y), outcome
+            )
+        return reading
+
+    def _predicted(self, x: Any, y: Floats, probes: Floats | None) -> Reading:
+        if not self.predicts:
+            return {}
+        law, form = self.call("predict", self.learner.predict, x), self.family.law
+        outcomes = np.asarray(y)[None] if probes is None else np.concatenate((y[None], probes))
+        reading: Reading | None = self.call(
+            "predict", lambda: form.read(package_law(law), outcomes)
+        )
+        if reading is None:
+            belongs = f"where {form.expected} or a pq.Point belongs"
+            crash = f"predict returned {kind_of(law)}, {belongs}"
+            raise self.fault(f"predict returned {BRIEF.repr(law)}, {belongs}", crash)
+        if "law" in reading and not reading["law"] > -math.inf:
+            raise self.fault(
+                f"predict returned a law whose log density at y={y} is {-reading['law']}"
+            )
+        return reading
+
+    def learn(self, x: Rows, y: Floats) -> Reading:
+        return self.learn_uncopied(*self.given(x, y))
 
     def learn_uncopied(self, x: Any, y: Any) -> Reading:
+        is_gap = self.family.y_space.has_gaps and np.isnan(y).all()
         returned = self.call("update", self.learner.update, x, y)
+        reading: Reading = {"gap": 0.0} if is_gap else {}
         # Returning self, for chaining, is a common way to return nothing.
-        nothing = returned is None or returned is self.learner
-        reading = {} if nothing else {"returned": self.number("update", returned)}
+        if not (returned is None or returned is self.learner):
+            reading = {"returned": self._loss("update", returned, y)}
         self.rounds += 1
         return reading
 
-    def learn_many(self, xs: Any, ys: Any) -> Floats | None:
-        """The arrays are handed over as they are."""
+    def learn_each(self, xs: Rows, ys: Floats) -> None:
+        for x, y in zip(xs, ys, strict=True):
+            self.learn(x, y)
+
+    def learn_many(self, xs: Rows, ys: Floats) -> Floats | None:
+        family = self.family
+        return self.learn_many_uncopied(family.x_space.give_many(xs), family.y_space.give_many(ys))
+
+    def learn_many_uncopied(self, xs: Any, ys: Any) -> Floats | None:
+        outcomes = np.array(ys, dtype=float)
         returned = self.call("update_many", self.learner.update_many, xs, ys)
         nothing = returned is None or returned is self.learner
-        losses = None if nothing else np.atleast_1d(self.number("update_many", returned, len(ys)))
+        losses = None if nothing else self._losses("update_many", returned, outcomes)
         self.rounds += len(ys)
         return losses
 
-    def play(self, xs: Any, ys: Any) -> Track:
-        return stacked([self.read(x, y) | self.learn(x, y) for x, y in zip(xs, ys, strict=True)])
-
-    def _law(self, law: Any) -> Reading:
-        size = math.prod(outcome_shape(self.model))
-        if is_binary(self.model) and isinstance(law, Bernoulli):
-            return {"p": law.p}
-        if isinstance(law, Point) and np.size(law.mean) == size:
-            return {"p": law.mean} if is_binary(self.model) else {"mean": np.ravel(law.mean)}
-        if (
-            isinstance(law, Normal | MultivariateNormal)
-            and np.size(law.mean) == size
-            and not is_binary(self.model)
-        ):
-            cov = [[law.var]] if isinstance(law, Normal) else law.cov
-            return {"mean": np.ravel(law.mean), "var": np.array(cov)}
-        expected = "Normal" if size == 1 else f"MultivariateNormal of {size} entries"
-        expected = "Bernoulli" if is_binary(self.model) else expected
-        belongs = f"where a pq.{expected} or a pq.Point belongs"
-        crash = f"predict returned {kind_of(law)}, {belongs}"
-        raise self.fault(f"predict returned {BRIEF.repr(law)}, {belongs}", crash)
+    def play(self, xs: Rows, ys: Floats, probes: Floats | None = None) -> Track:
+        rounds = zip(xs, ys, [None] * len(ys) if probes is None else probes, strict=True)
+        return stacked([self.read(x, y, at) | self.learn(x, y) for x, y, at in rounds])
 
 
-def kind_of(value: Any) -> str:
+def kind_of(value: object) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
 
 def stacked(readings: list[Reading]) -> Track:
+    """An update that returns losses need not return one for a round with nothing observed."""
+    returns = any("returned" in reading for reading in readings)
+    for reading in readings:
+        if reading.pop("gap", None) is not None and returns:
+            reading["returned"] = 0.0
     for t, reading in enumerate(readings):
         if missing := reading.keys() ^ readings[0].keys():
             what = ", ".join(sorted(missing)).replace("returned", "a loss from update")
             raise Fault(f"round {t + 1}: some rounds give {what}, and others do not", t + 1)
     return {name: np.array([reading[name] for reading in readings]) for name in readings[0]}
-
-
-def implied_losses(track: Track, ys: Floats) -> Floats | None:
-    """The loss of the predicted law, if it has a density."""
-    if "p" in track:
-        with np.errstate(divide="ignore"):
-            return np.array(-np.log(np.where(ys, track["p"], 1 - track["p"])))
-    if "var" in track:
-        return normal_losses(track["mean"], track["var"], ys.reshape(track["mean"].shape))[0]
-    return None
-
-
-def losses_in(track: Track, ys: Floats) -> Floats | None:
-    """The learner's losses from before each update, however it states them."""
-    return track["loss"] if "loss" in track else implied_losses(track, ys)

@@ -22,9 +22,9 @@ def asked_by(target: Target, check: str) -> str:
 def scope_of(target: Target, report: Report) -> tuple[str, ...]:
     compared = {name for result in report.results for name in result.compared}
     missing = []
-    if not compared & {"mean", "p", "loss"}:
+    if not compared & {"mean", "p", "loss", "predicted law"}:
         missing.append("each round's prediction")
-    elif not compared & {"variance", "p", "loss"}:
+    elif not compared & {"variance", "p", "loss", "predicted law"}:
         missing.append("variance")
     if "posterior" not in compared:
         missing.append("posterior")

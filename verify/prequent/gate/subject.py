@@ -1,18 +1,18 @@
 """A learner under test: how to make it, what it aims at, and where it is to be tried."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
-from prequent_reference.models import Model
 from prequent_reference.models.validation import InputError, one_of, positive
 
-from ..cases.gate import models, streams
 from ..engine import tolerances
 from ..engine.claim import Case
-from ..engine.learners import Maker
+from ..engine.named import Named
+from ..families import Choice, Family
+from ..families.common import streams
 
 GRADES = ("stable", "ordinary")
 
@@ -65,25 +65,35 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    """`explain` turns on hints, which are too slow for every step of a search."""
+    """A learner, its target, and the models and data to try it on.
 
-    make: Maker
-    kind: type[Model]
+    Attributes:
+        stream: The user's own rows, which are played under the choice's example model.
+        explain: Whether to look for hints, which is too slow for every step of a search.
+        remarks: What is already known to belong at the end of the report.
+    """
+
+    make: Named
+    models: Choice
     target: Target = Target()
-    params: Mapping[str, Any] = field(default_factory=dict)
-    stream: Case | None = None
+    stream: streams.Stream | None = None
     explain: bool = False
     deep: bool = False
-
-    def models(self, harsh: bool = False) -> SearchStrategy[Model]:
-        return models.models(self.kind, models.narrowing(self.kind, self.params), harsh)
+    remarks: tuple[str, ...] = ()
 
     def short_streams(self) -> SearchStrategy[Case]:
-        return streams.short(self.models(), self.target.well_conditioned)
+        return streams.short(self.models.families(), self.target.well_conditioned)
 
-    def seeded_streams(self, shapes: tuple[str, ...], rounds: int) -> SearchStrategy[Case]:
-        return streams.seeded(self.models(), shapes, rounds, self.target.well_conditioned)
+    def seeded_streams(
+        self, rounds: int | None, patterns: Callable[[Family[Any]], tuple[str, ...]]
+    ) -> SearchStrategy[Case]:
+        families = self.models.families()
+        return streams.seeded(families, patterns, rounds, self.target.well_conditioned)
+
+    def typical_streams(self, rounds: int) -> SearchStrategy[Case]:
+        return self.seeded_streams(rounds, lambda _: ("plain",))
 
     def origin(self) -> dict[str, Any]:
-        learner = {"learner": self.make.address, "model": self.kind.name}
-        return {"kind": "learner", **learner, "target": asdict(self.target)}
+        """What a replay needs beside the case itself."""
+        addresses = {"learner": self.make.address, "model": self.models.named.address}
+        return {"kind": "learner", **addresses, "target": asdict(self.target)}

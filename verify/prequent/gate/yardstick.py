@@ -3,111 +3,138 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from prequent_reference.exact.forecasts import Forecasts, forecasts
-from prequent_reference.models import Floats, LinearGibbs, Model
+from prequent_reference.models.validation import Floats
 
-from ..engine import Comparison, Verdict, tolerances
+from ..engine import Comparison, NotApplicable, Verdict, tolerances
 from ..engine.claim import severity
-from .driver import Track
+from ..families.common.laws import LOSSES, PROBED_LOSSES, Track
+from ..families.common.reference import Reference
 from .subject import Target
 
-LABELS = {"var": "variance", "returned": "loss returned by update"}
+# How a quantity is named in a note, and in the list of what was compared.
+LABELS = {
+    "var": "variance",
+    "returned": "loss returned by update",
+    "law": "loss of the predicted law",
+    "law_at": "loss of the predicted law",
+    "loss_at": "loss",
+}
+_COMPARED = LABELS | {
+    "law": "predicted law",
+    "law_at": "predicted law",
+    "loss_at": "loss at other outcomes",
+}
+_MOST_CLOSER_LOOKS = 12
 
 
-def track_of(said: Forecasts) -> Track:
-    track = {
-        "mean": said.mean,
-        "var": said.cov,
-        "p": said.p,
-        "loss": said.loss,
-        "returned": said.loss,
-    }
-    return {name: values for name, values in track.items() if values is not None}
-
-
-def shown(value: Any) -> str:
+def shown(value: Floats) -> str:
     return repr(np.squeeze(value).tolist())
+
+
+class Margins(NamedTuple):
+    """For each entry of a quantity: what is `allowed`, the reference's `error`, and a further band
+    beyond the allowance in which nothing is decided."""
+
+    allowed: Floats
+    error: Floats | float = 0.0
+    doubt: Floats | float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Yardstick:
     """The reference for one stream, and what a right learner may differ from it by."""
 
-    model: Model
-    xs: Any
-    ys: Floats
+    reference: Reference
     target: Target
-    quick: bool = False
     place: Callable[[int], str] = field(default=lambda t: f"round {t + 1}")
 
-    @cached_property
-    def said(self) -> Forecasts:
-        return forecasts(self.model, self.xs, self.ys, self.target.rank, self.quick)
-
-    @cached_property
-    def exact(self) -> Track:
-        return track_of(self.said)
+    def covering(self, track: Track) -> "Yardstick":
+        return replace(self, reference=self.reference.covering(track))
 
     @cached_property
     def relative(self) -> Floats:
         """The formula tolerance of each round, in the units of `unit`."""
-        if isinstance(self.model, LinearGibbs):  # Its reference is dear, and has no condition.
-            return np.full(len(self.ys), self.target.formula)
-        growth = np.maximum(1, self.said.condition / self.target.well_conditioned)
-        size = np.maximum(1, self.said.magnitude / tolerances.LARGE_OUTCOME)
+        if not self.reference.family.has_condition:
+            return np.full(len(self.reference.ys), self.target.formula)
+        forecasts = self.reference.forecasts
+        growth = np.maximum(1, forecasts.condition / self.target.well_conditioned)
+        size = np.maximum(1, forecasts.magnitude / tolerances.LARGE_OUTCOME)
         return np.array(self.target.formula * growth * size)
 
     def unit(self, name: str) -> Floats:
         """The natural size of a quantity in each round."""
-        said = self.said
-        if name == "p" and said.p is not None:
-            # A probability near 1 cannot hold its complement to many digits.
-            floor = 16 * self.target.roundoff / self.target.formula * said.p
-            return np.asarray(np.minimum(said.p, 1 - said.p) + floor)
-        if name in ("mean", "var") and said.cov is not None:
-            sds = np.sqrt(np.diagonal(said.cov, axis1=1, axis2=2))
-            return sds if name == "mean" else sds[:, :, None] * sds[:, None, :]
-        return np.maximum(np.abs(said.loss), (1 + said.surprise) ** 2)
+        reference = self.reference
+        if name in (*LOSSES, *PROBED_LOSSES):
+            sizes = np.abs(reference.track[name]).T
+            return np.array(np.maximum(sizes, (1 + reference.forecasts.surprise) ** 2).T)
+        resolution = 16 * self.target.roundoff / self.target.formula
+        return reference.family.law.unit(name, reference.track, resolution)
 
     def allowed(self, name: str, relative: Floats | None = None) -> Floats:
         return np.array((self.unit(name).T * (self.relative if relative is None else relative)).T)
 
+    def _error(self, name: str) -> Floats:
+        if name in LOSSES:
+            return self.reference.forecasts.loss_error
+        if name in PROBED_LOSSES and self.reference.at_probes:
+            return self.reference.at_probes.errors
+        return self.allowed(name, self.reference.forecasts.error)
+
     def against_reference(
         self,
         track: Track,
-        relative: Floats | None = None,
         slack: Track | None = None,
         doubt: Track | None = None,
+        grade: tuple[str, Floats] | None = None,
     ) -> Comparison:
         """`slack` adds to the tolerance, and `doubt` to the band in which nothing is decided.
 
-        With a `relative` tolerance of its own, the caller is grading rounding itself.
+        With a `grade` and its relative tolerance, the caller is judging rounding itself.
         """
-        said, comparisons = self.said, []
-        fragile = np.zeros(len(self.ys))
-        if relative is None:
-            worst = self.target.roundoff * said.condition**tolerances.FRAGILE_POWER * said.magnitude
-            fragile = np.where(said.condition > self.target.well_conditioned, worst, 0.0)
-        for name in (name for name in track if name in self.exact):
-            error = (
-                said.loss_error if name in ("loss", "returned") else self.allowed(name, said.error)
+        reference, target = self.reference, self.target
+        forecasts, exact = reference.forecasts, reference.track
+        names = [name for name in track if name in exact and np.isfinite(exact[name]).any()]
+        if not names:
+            raise NotApplicable("the learner states nothing for which the model has a reference")
+        fragile = (
+            target.roundoff * forecasts.condition**tolerances.FRAGILE_POWER * forecasts.magnitude
+        )
+        fragile = np.where(
+            (forecasts.condition > target.well_conditioned) & (grade is None), fragile, 0.0
+        )
+
+        def compare(name: str) -> Comparison:
+            margins = Margins(
+                self.allowed(name, grade and grade[1]) + (slack or {}).get(name, 0.0),
+                self._error(name),
+                self.allowed(name, fragile) + (doubt or {}).get(name, 0.0),
             )
-            allowed = self.allowed(name, relative) + (slack or {}).get(name, 0.0)
-            band = self.allowed(name, fragile) + (doubt or {}).get(name, 0.0)
-            comparisons.append(
-                self._compare(name, track[name], self.exact[name], allowed, error, band)
+            return self._compare(
+                name, track[name], exact[name], margins, standard=grade and grade[0]
             )
-        worst_case = first_bad(comparisons)
-        hopeless = np.flatnonzero(self.target.roundoff * said.condition > tolerances.HOPELESS)
-        if len(hopeless) and worst_case.verdict == Verdict.HOLDS:
-            note = f"condition {said.condition[hopeless[0]]:.3g} leaves too few digits to judge"
+
+        for _ in range(_MOST_CLOSER_LOOKS):
+            worst = first_bad([compare(name) for name in names])
+            if worst.verdict != Verdict.VIOLATED or not worst.rounds:
+                break
+            rows, gap = slice(worst.rounds), worst.left * self.relative[worst.rounds - 1]
+            hidden = reference.family.hidden_error(reference.xs[rows], reference.ys[rows], gap)
+            if gap > hidden + self.relative[worst.rounds - 1] or not hidden:
+                break
+            fragile[worst.rounds - 1 :] = np.maximum(fragile[worst.rounds - 1 :], hidden)
+        else:
+            worst = replace(worst, error=np.inf)
+        hopeless = np.flatnonzero(target.roundoff * forecasts.condition > tolerances.HOPELESS)
+        if len(hopeless) and worst.verdict == Verdict.HOLDS:
+            note = (
+                f"condition {forecasts.condition[hopeless[0]]:.3g} leaves too few digits to judge"
+            )
             return Comparison(1.0, 1.0, np.inf, f"{self.place(hopeless[0])}: {note}")
-        names = frozenset(LABELS.get(name, name) for name in track if name in self.exact)
-        return replace(worst_case, compared=names)
+        return replace(worst, compared=frozenset(_COMPARED.get(name, name) for name in names))
 
     def against_twin(
         self, track: Track, twin: Track, labels: tuple[str, str], first: int = 0
@@ -116,69 +143,72 @@ class Yardstick:
         comparisons = []
         for name in (name for name in track if name in twin):
             rounds = slice(first, first + len(track[name]))
-            if (
-                self.target.is_exact
-                and not isinstance(self.model, LinearGibbs)
-                and name in self.exact
-            ):
-                allowed = 2 * self.allowed(name)[rounds]
-            else:  # An inexact learner's numbers need not be the size of the reference's.
-                allowed = 2 * (self.relative[rounds] * self._own_unit(name, twin).T).T
-            comparisons.append(
-                self._compare(name, track[name], twin[name], allowed, 0.0, 0.0, labels, first)
-            )
+            own = (self.relative[rounds] * self._own_unit(name, twin).T).T
+            # An inexact learner's numbers need not be the size of the reference's.
+            allowed = self.allowed(name)[rounds] if self._scales_like_reference(name) else own
+            margins = Margins(2 * np.where(np.isfinite(allowed), allowed, own))
+            comparisons.append(self._compare(name, track[name], twin[name], margins, labels, first))
         return first_bad(comparisons)
+
+    def _scales_like_reference(self, name: str) -> bool:
+        reference = self.reference
+        return self.target.is_exact and reference.family.has_condition and name in reference.track
 
     def _own_unit(self, name: str, track: Track) -> Floats:
         """Losses and probabilities have no unit. Means and variances have that of the outcomes."""
-        sizes = np.abs(track[name])
+        sizes = np.abs(np.nan_to_num(track[name], posinf=0.0))
         if name not in ("mean", "var"):
-            return 1 + sizes
-        sds = np.sqrt(np.diagonal(self.exact["var"], axis1=1, axis2=2)).min()
-        return np.asarray(sizes + (sds if name == "mean" else sds**2))
+            return np.asarray(1 + sizes)
+        spread = np.nanmax(np.abs(self.reference.ys), initial=np.finfo(float).tiny ** 0.25)
+        if self.reference.family.has_condition and "var" in self.reference.track:
+            variances = np.diagonal(self.reference.track["var"], axis1=1, axis2=2)
+            spread = np.sqrt(variances.min()) if np.isfinite(variances).all() else spread
+        return np.asarray(sizes + (spread if name == "mean" else spread**2))
 
     def _compare(
         self,
         name: str,
         got: Floats,
         expected: Floats,
-        allowed: Floats,
-        error: Floats | float,
-        band: Floats | float,
+        margins: Margins,
         labels: tuple[str, str] = ("got", "exact"),
         first: int = 0,
+        standard: str | None = None,
     ) -> Comparison:
         """The first violation; else the first doubtful round; else the closest."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            gaps = np.where(np.isfinite(got), np.abs(got - expected), np.inf) / allowed
-            errors = (error + np.where(gaps > 1, band, 0.0)) / allowed
-            errors = np.where(np.isfinite(got), errors, 0.0)
+        with np.errstate(all="ignore"):
+            gaps = np.where(np.isfinite(got), np.abs(got - expected), np.inf) / margins.allowed
+            errors = (margins.error + np.where(gaps > 1, margins.doubt, 0.0)) / margins.allowed
+            # A moment that does not exist is not judged.
+            unjudged = np.isnan(expected) | ((got == expected) & ~np.isfinite(gaps))
+            gaps = np.where(unjudged, 0.0, gaps)
+            errors = np.where(np.isfinite(gaps) & ~unjudged, errors, 0.0)
             violated, doubtful = gaps - errors > 1, ~(gaps + errors <= 1)
         chosen = violated if violated.any() else doubtful if doubtful.any() else gaps
         index = np.unravel_index(np.argmax(chosen), gaps.shape)
-        row, t = int(index[0]), first + int(index[0])
-        values = f"{labels[0]} {shown(got[row])}, {labels[1]} {shown(expected[row])}"
-        if violated.any() and labels[1] != "exact" and self.target.is_exact and name in self.exact:
-            values += f", exact {shown(self.exact[name][t])}"
-        why = f"tolerance {allowed[index]:.1e}"
-        if not isinstance(self.model, LinearGibbs):
-            why += f", condition {self.said.condition[t]:.3g}"
-        if violated.any():
-            why += (
-                f": {gaps[index]:.2g} times what rounding explains"
-                if np.isfinite(gaps[index])
-                else ""
-            )
-        elif doubtful.any():
-            why += f"; up to {errors[index] * allowed[index]:.1e} more cannot be told from rounding"
-        note = f"{self.place(t)}, {LABELS.get(name, name)}: {values}   ({why})"
+        row, t, reference = int(index[0]), first + int(index[0]), self.reference
+        what, entry = LABELS.get(name, name), index if name in PROBED_LOSSES else row
+        if name in PROBED_LOSSES and reference.probes is not None:
+            what += f" at y={shown(reference.probes[index])}"
+        values = f"{labels[0]} {shown(got[entry])}, {labels[1]} {shown(expected[entry])}"
+        if violated.any() and labels[1] != "exact" and self._scales_like_reference(name):
+            values += f", exact {shown(reference.track[name][t])}"
+        why = f"tolerance {margins.allowed[index]:.1e}"
+        if reference.family.has_condition:
+            why += f", condition {reference.forecasts.condition[t]:.3g}"
+        if violated.any() and np.isfinite(gaps[index]):
+            why += f": {gaps[index]:.2g} times {standard or 'what rounding explains'}"
+        elif doubtful.any() and not violated.any():
+            doubt = errors[index] * margins.allowed[index]
+            why += f"; up to {doubt:.1e} more cannot be told from rounding"
+        note = f"{self.place(t)}, {what}: {values}   ({why})"
+        if doubtful.any() and not violated.any() and reference.family.advice_on_rounding:
+            note += f"\n{reference.family.advice_on_rounding}"
         return Comparison(float(gaps[index]), 1.0, float(errors[index]), note, t + 1)
 
 
 def first_bad(comparisons: list[Comparison]) -> Comparison:
     violations = [c for c in comparisons if c.verdict == Verdict.VIOLATED]
-    return (
-        min(violations, key=lambda c: c.rounds or 0)
-        if violations
-        else max(comparisons, key=severity)
-    )
+    if violations:
+        return min(violations, key=lambda comparison: comparison.rounds or 0)
+    return max(comparisons, key=severity)

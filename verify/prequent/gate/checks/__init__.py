@@ -20,6 +20,7 @@ CHECKS: dict[str, Check] = {
         contracts.independence,
         posterior.posterior_valid,
         posterior.posterior_distance,
+        posterior.smoothed,
         endurance.finite_when_quiet,
         endurance.stress,
     )

@@ -1,152 +1,141 @@
 """Checks on the numbers that a learner predicts."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
-from hypothesis.strategies import SearchStrategy
+from hypothesis.errors import UnsatisfiedAssumption
 
-from prequent_reference import exact
-from prequent_reference.models import (
-    BetaBernoulli,
-    Floats,
-    KernelGP,
-    LinearGibbs,
-    SequenceModel,
-    SpectralGP,
-    StateSpace,
-)
+from prequent_reference.exact.enclosure import Enclosure
+from prequent_reference.models.validation import Floats
 
-from ...cases.gate.streams import is_binary
-from ...engine import Comparison, close, tolerances
-from ...engine.claim import Case, Comparisons, NotApplicable
-from ..driver import implied_losses, losses_in
-from ..mass import total_probability
-from ..subject import Subject
+from ...engine import Comparison, Verdict, close, tolerances
+from ...engine.claim import Comparisons, NotApplicable
+from ..driver import Fault
+from ..subject import Target
 from .base import Trial, check, needs_exact
 
-# As long as the reference, and a learner that refits each round, can afford.
-_LONG = {
-    BetaBernoulli: 3000,
-    StateSpace: 150,
-    SequenceModel: 150,
-    KernelGP: 60,
-    SpectralGP: 60,
-    LinearGibbs: 24,
-}
-_LONG_LINEAR, _TYPICAL = 400, 100
+_TYPICAL_ROUNDS = 100
 _NO_DENSITY = "the learner gives neither a loss nor a predictive variance"
 
 
-def against_reference(trial: Trial, relative: Floats | None = None) -> Comparison:
+def against_reference(
+    trial: Trial, grade: tuple[str, Floats] | None = None, sampled: bool = False
+) -> Comparison:
+    """With `sampled`, parameters that are dear to work out are compared in some rounds only."""
     track = trial.play()
     track.pop("returned", None)
-    if not track.keys() & trial.yardstick.exact.keys():
-        if (implied := implied_losses(track, trial.ys)) is None:
-            raise NotApplicable(_NO_DENSITY)
-        track = {"loss": implied}
-    return trial.explain(trial.yardstick.against_reference(track, relative), track)
+    trial = trial.against(trial.reference.covering(track, sampled))
+    exact = [trial.reference.track[name] for name in track if name in trial.reference.track]
+    if exact and all(np.isnan(values).all() for values in exact):
+        raise UnsatisfiedAssumption  # It states moments alone, and in this case they do not exist.
+    comparison = trial.yardstick.against_reference(track, grade=grade)
+    return comparison if grade else trial.explain(comparison, track)
 
 
-@check(budget=40, obstacle=needs_exact, own_rounds=None, quick=False)
+@check(tries=40, obstacle=needs_exact, own_rounds=None, quick=False)
 def agreement(trial: Trial) -> Comparison:
     """Every round's prediction and loss are the reference's."""
-    return against_reference(trial)
-
-
-def _long_streams(subject: Subject) -> SearchStrategy[Case]:
-    rounds = _LONG.get(subject.kind, _LONG_LINEAR)
-    if subject.kind is BetaBernoulli:
-        return subject.seeded_streams(("constant", "plain"), rounds)
-    return subject.seeded_streams(("plain", "outliers", "collinear", "offset", "repeats"), rounds)
-
-
-@check(_long_streams, budget=4, obstacle=needs_exact, own_rounds=0)
-def long_stream(trial: Trial) -> Comparison:
-    """Predictions stay the reference's over many rounds of offset, collinear or outlying data."""
-    if isinstance(trial.model, LinearGibbs) and trial.model.dim > 1 and trial.model.delta:
-        trial = trial.shortened(4, quick=False)
-    return against_reference(trial)
+    return against_reference(trial.against(trial.reference.probed()))
 
 
 @check(
-    lambda subject: subject.seeded_streams(("plain",), _TYPICAL),
-    budget=5,
-    obstacle=lambda subject: (
-        "" if subject.target.budget else "no budget of excess loss was declared"
-    ),
+    lambda subject: subject.seeded_streams(None, lambda family: family.long_patterns),
+    tries=4,
+    obstacle=needs_exact,
+    own_rounds=0,
+)
+def long_stream(trial: Trial) -> Comparison:
+    """Predictions stay the reference's over many rounds of offset, collinear or outlying data."""
+    quick = not trial.family.certifies_long_streams
+    return against_reference(
+        trial.against(replace(trial.reference, quick=quick).probed()), sampled=True
+    )
+
+
+@check(
+    lambda subject: subject.typical_streams(_TYPICAL_ROUNDS),
+    tries=5,
+    obstacle=lambda target: "" if target.budget else "no budget of excess loss was declared",
     own_rounds=None,
 )
 def excess_loss(trial: Trial) -> Comparisons:
     """On typical data, the mean loss is within the declared budget of the reference's."""
     track = trial.play()
-    stated = {"loss": track.get("loss"), "loss of predict": implied_losses(track, trial.ys)}
+    stated = {
+        "loss": track.get("loss"),
+        "loss of predict": trial.family.law.losses(track, trial.ys),
+    }
     series = {what: losses for what, losses in stated.items() if losses is not None}
     if not series and "returned" in track:
         series = {"loss from update": track["returned"]}
     if not series:
         raise NotApplicable(_NO_DENSITY)
-    said, budget = trial.yardstick.said, trial.subject.target.budget or 0.0
-    reference = exact.Enclosure.estimate(said.loss.mean(), said.loss_error.mean())
+    forecasts, budget = trial.reference.forecasts, trial.subject.target.budget or 0.0
+    exact = Enclosure.estimate(forecasts.loss.mean(), forecasts.loss_error.mean())
     for what, losses in series.items():
         # A loss far below exact Bayes is as wrong as one above: the learner has seen the answer.
         words = f"mean {what} over {len(losses)} rounds"
-        comparison = close(losses.mean(), reference, budget, words, scale=1.0)
+        comparison = close(losses.mean(), exact, budget, words, scale=1.0)
         yield replace(comparison, compared=frozenset({"mean loss"}))
 
 
-@check(
-    obstacle=lambda s: (
-        needs_exact(s) or ("it holds for exact Bayes only" if s.target.rank is not None else "")
-    )
-)
+def _needs_all_of_bayes(target: Target) -> str:
+    return needs_exact(target) or ("" if target.rank is None else "it holds for exact Bayes only")
+
+
+@check(obstacle=_needs_all_of_bayes)
 def telescoping(trial: Trial) -> Comparison:
     """The losses sum to the evidence, computed in one batch."""
-    losses = losses_in(trial.play(), trial.ys)
-    if losses is None:
+    batch = trial.family.total_loss(trial.xs, trial.ys)
+    if (losses := trial.losses_in(trial.play())) is None:
         raise NotApplicable(_NO_DENSITY)
-    batch, allowed = (
-        exact.total_loss(trial.model, trial.xs, trial.ys),
-        trial.yardstick.allowed("loss"),
-    )
-    total = close(
-        float(np.sum(losses)), batch, float(allowed.sum()), "sum of the losses", scale=1.0
-    )
+    allowed = float(trial.yardstick.allowed("loss").sum())
+    total = close(float(np.sum(losses)), batch, allowed, "sum of the losses", scale=1.0)
+    if total.verdict == Verdict.VIOLATED:
+        hidden = trial.family.hidden_error(trial.xs, trial.ys, total.left * allowed)
+        total = replace(total, error=total.error + len(losses) * hidden / allowed)
     return replace(total, compared=frozenset({"total loss"}))
 
 
-@check(budget=15, quick=False)
+@check(tries=15, quick=False)
 def update_loss(trial: Trial) -> Comparison:
     """The loss that update returns is the one from before it learnt."""
     track = trial.play()
-    if "returned" not in track:
+    if "returned" not in track and not np.isnan(trial.ys).all():
         raise NotApplicable("update returns no loss")
-    returned = {"returned": track["returned"]}
+    returned = {"returned": track.get("returned", np.zeros(len(trial.ys)))}
     if trial.subject.target.is_exact:
         return trial.explain(trial.yardstick.against_reference(returned), returned)
-    if (before := losses_in(track, trial.ys)) is None:
+    if (before := trial.losses_in(track)) is None:
         raise NotApplicable(_NO_DENSITY)
-    return trial.yardstick.against_twin(
-        returned, {"returned": before}, ("got", "before the update")
-    )
+    labels = ("got", "before the update")
+    return trial.yardstick.against_twin(returned, {"returned": before}, labels)
 
 
-@check(
-    budget=6,
-    obstacle=lambda subject: "a Gibbs loss is no density" if subject.kind is LinearGibbs else "",
-    own_rounds=10,
-)
+@check(tries=6, own_rounds=10)
 def normalised(trial: Trial) -> Comparisons:
     """exp(-loss) is a probability law in y, and the one that predict gives."""
+    if not trial.family.has_density:
+        raise NotApplicable("this model's loss is no density")
     driver = trial.fresh()
     if not driver.scores:
         raise NotApplicable("the learner has no loss, and a predicted law is normalised as it is")
     track = driver.play(trial.xs, trial.ys)
-    if (implied := implied_losses(track, trial.ys)) is not None and (
-        is_binary(trial.model) or "var" in trial.yardstick.exact
-    ):
-        yield trial.yardstick.against_twin(
-            {"loss": track["loss"]}, {"loss": implied}, ("got", "from predict")
-        )
+    if (implied := trial.family.law.losses(track, trial.ys)) is not None:
+        labels = ("got", "from predict")
+        yield trial.yardstick.against_twin({"loss": track["loss"]}, {"loss": implied}, labels)
+
+    def loss(y: Floats) -> float:
+        try:
+            return driver.loss(trial.xs[-1], y)
+        except Fault:  # Far out a density may underflow. Anywhere else, the mass will be missed.
+            return math.inf
+
+    total = trial.family.total_probability(loss, trial.reference)
     allowed = max(tolerances.NORMALISED, 10 * float(trial.yardstick.relative[-1]))
     what = f"after round {len(trial.ys)}, the total probability at the last input"
-    yield close(total_probability(driver, trial.yardstick), exact.Enclosure(1.0), allowed, what)
+    resolution = allowed + tolerances.INTEGRAL_ERRORS * min(total.radius, total.mid / 20)
+    if total.radius > tolerances.USELESS_INTEGRAL and total.mid < 2:
+        raise NotApplicable("the integral of its density could not be made precise")
+    yield close(total.mid, Enclosure(1.0), resolution, what, scale=1.0)

@@ -1,20 +1,27 @@
 """What a check is, and how it becomes a claim."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from hypothesis.strategies import SearchStrategy
 
-from prequent_reference.models import Model
+from prequent_reference.exact.forecasts import checked_rank
+from prequent_reference.models.base import Model
+from prequent_reference.models.validation import Floats
 
 from ...engine import Claim, Comparison
-from ...engine.claim import Case, NotApplicable, comparisons_in, decisive
+from ...engine.claim import Case, Comparisons, NotApplicable, comparisons_in, decisive
 from ...engine.comparison import finding
-from ..driver import Driver, Fault, Track
+from ...families import Family, family_of
+from ...families.common.laws import Track
+from ...families.common.reference import Reference
+from ...families.common.streams import case_of
+from ...spaces.base import Rows
+from ..driver import Driver, Fault
 from ..hints import explained
-from ..subject import Subject
+from ..subject import Subject, Target
 from ..yardstick import Yardstick
 
 
@@ -26,101 +33,111 @@ class Trial:
     yardstick: Yardstick
 
     @property
-    def model(self) -> Model:
-        return self.yardstick.model
+    def reference(self) -> Reference:
+        return self.yardstick.reference
 
     @property
-    def xs(self) -> Any:
-        return self.yardstick.xs
+    def family(self) -> Family[Any]:
+        return self.reference.family
 
     @property
-    def ys(self) -> Any:
-        return self.yardstick.ys
+    def xs(self) -> Rows:
+        return self.reference.xs
 
-    def shortened(self, rounds: int, quick: bool) -> "Trial":
-        part = replace(self.yardstick, xs=self.xs[:rounds], ys=self.ys[:rounds], quick=quick)
-        return Trial(self.subject, part)
+    @property
+    def ys(self) -> Floats:
+        return self.reference.ys
+
+    def against(self, reference: Reference) -> "Trial":
+        return Trial(self.subject, replace(self.yardstick, reference=reference))
 
     def extended(self) -> "Trial":
         """With the first observation again at the end, which shows what the stream left behind."""
-        rows = [*range(len(self.ys)), 0]
-        return Trial(self.subject, replace(self.yardstick, xs=self.xs[rows], ys=self.ys[rows]))
+        return self.against(self.reference.of_rows([*range(len(self.ys)), 0]))
 
     def fresh(self) -> Driver:
-        return Driver(self.subject.make.resolve(), self.model)
+        return Driver(self.subject.make.resolve(), self.family)
 
     def play(self) -> Track:
-        return self.fresh().play(self.xs, self.ys)
+        return self.fresh().play(self.xs, self.ys, self.reference.probes)
+
+    def losses_in(self, track: Track) -> Floats | None:
+        """The learner's losses from before each update, however it states them."""
+        return track["loss"] if "loss" in track else self.family.law.losses(track, self.ys)
 
     def explain(self, comparison: Comparison, track: Track) -> Comparison:
-        wanted = self.subject.explain and self.subject.target.is_exact
-        return explained(comparison, self.yardstick, track) if wanted else comparison
+        if not (self.subject.explain and self.subject.target.is_exact):
+            return comparison
+        return explained(comparison, self.yardstick.covering(track), track)
+
+
+Run: TypeAlias = Callable[[Trial], Comparison | Comparisons]
 
 
 @dataclass(frozen=True)
 class Check:
-    """`obstacle` gives the reason why it does not apply to a subject, if there is one.
+    """A statement about a learner, and the streams on which to try it.
 
-    `own_rounds` is how much of the user's stream it plays; None is all of it.
+    Attributes:
+        tries: How many cases to search.
+        obstacle: Why a target rules it out, if it does. A model or a learner that does so makes
+            `run` raise `NotApplicable`.
+        own_rounds: How much of the user's stream it plays; None is all of it.
+        quick: Whether a float64 reference will do.
     """
 
-    name: str
-    statement: str
-    run: Callable[[Trial], Comparison | Iterable[Comparison]]
-    cases: Callable[[Subject], SearchStrategy[Case]]
-    budget: int
-    obstacle: Callable[[Subject], str]
-    own_rounds: int | None
-    quick: bool
-    shrink: bool
+    run: Run
+    cases: Callable[[Subject], SearchStrategy[Case]] = Subject.short_streams
+    tries: int = 10
+    obstacle: Callable[[Target], str] = lambda _: ""
+    own_rounds: int | None = 100
+    quick: bool = True
+    shrink: bool = True
 
-    def claim(self, subject: Subject) -> Claim:
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+    @property
+    def statement(self) -> str:
+        return " ".join((self.run.__doc__ or "").split("\n\n")[0].split())
+
+    def replayed(self, subject: Subject) -> Claim:
+        """As a claim with no cases of its own."""
+        target = subject.target
+
         def sides(model: Model, xs: Any, ys: Any) -> Comparison:
-            if reason := self.obstacle(subject):
+            if reason := self.obstacle(target):
                 raise NotApplicable(reason)
-            trial = Trial(
-                subject, Yardstick(model, *model.rows(xs, ys), subject.target, self.quick)
-            )
+            family = family_of(model)
+            rank = None if target.rank is None else checked_rank(model, target.rank)
+            reference = Reference(family, *model.rows(xs, ys), rank, self.quick)
             try:
                 # What a learner warns of is its own business; its numbers are ours.
                 with warnings.catch_warnings(action="ignore"):
+                    trial = Trial(subject, Yardstick(reference, target))
                     return decisive(comparisons_in(self.run(trial)))
             except Fault as fault:
                 return finding(str(fault), fault.rounds, fault.crash)
 
+        return Claim(self.name, sides, None, [{}], subject.models.name, self.statement)
+
+    def claim(self, subject: Subject) -> Claim:
         own = []
         if subject.stream and self.own_rounds != 0:
-            own = [subject.stream | {k: subject.stream[k][: self.own_rounds] for k in ("xs", "ys")}]
-        return Claim(
-            id=self.name,
-            source=subject.kind.name,
-            statement=self.statement,
-            sides=sides,
-            cases=self.cases(subject),
-            examples=own,
-            budget=self.budget,
-            shrink=self.shrink,
-        )
+            own = [
+                case_of(subject.models.example(), *(r[: self.own_rounds] for r in subject.stream))
+            ]
+        search: dict[str, Any] = {"budget": self.tries, "shrink": self.shrink}
+        return replace(self.replayed(subject), cases=self.cases(subject), examples=own, **search)
 
 
-def check(
-    cases: Callable[[Subject], SearchStrategy[Case]] = Subject.short_streams,
-    budget: int = 10,
-    obstacle: Callable[[Subject], str] = lambda _: "",
-    own_rounds: int | None = 100,
-    quick: bool = True,
-    shrink: bool = True,
-) -> Callable[[Callable[[Trial], Any]], Check]:
-    def make(run: Callable[[Trial], Any]) -> Check:
-        statement = " ".join((run.__doc__ or "").split("\n\n")[0].split())
-        return Check(
-            run.__name__, statement, run, cases, budget, obstacle, own_rounds, quick, shrink
-        )
-
-    return make
+def check(*arguments: Any, **options: Any) -> Callable[[Run], Check]:
+    """Make a `Check` of a function. The first paragraph of its docstring is the statement."""
+    return lambda run: Check(run, *arguments, **options)
 
 
-def needs_exact(subject: Subject) -> str:
-    if subject.target.contracts_only:
+def needs_exact(target: Target) -> str:
+    if target.contracts_only:
         return "the learner promises contracts only"
-    return "" if subject.target.is_exact else "the learner is approximate; see excess_loss"
+    return "" if target.is_exact else "the learner is approximate; see excess_loss"

@@ -6,19 +6,21 @@ Behaviour is compared, never state, so a harmless cache raises no alarm.
 import copy
 import io
 import pickle
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
-from prequent_reference.models import StateSpace
+from prequent_reference.models.validation import Floats
 
-from ...cases.gate.streams import handed
 from ...engine import Comparison, Verdict
 from ...engine.claim import Case, Comparisons, NotApplicable
-from ..driver import Driver, Reading, Track, losses_in, stacked
+from ...families.common.laws import Track
+from ...spaces.base import Rows
+from ..driver import Driver, stacked
 from ..subject import Subject
 from .base import Trial, check, needs_exact
 
@@ -26,6 +28,7 @@ from .base import Trial, check, needs_exact
 _OTHER = 0.8127
 # A random prediction with few possible values can repeat by chance, but not this often.
 _STEADY_READINGS = 20
+_Answer = TypeVar("_Answer")
 
 
 def _baseline(trial: Trial) -> Track:
@@ -43,26 +46,24 @@ def _from(track: Track, first: int) -> Track:
 
 
 def _mixed_lengths(subject: Subject) -> SearchStrategy[Case]:
-    return st.one_of(subject.short_streams(), subject.seeded_streams(("plain", "repeats"), 43))
+    longer = subject.seeded_streams(43, lambda _: ("plain", "repeats"))
+    return st.one_of(subject.short_streams(), longer)
 
 
-@check(_mixed_lengths, budget=14)
+@check(_mixed_lengths, tries=14)
 def batch_equals_online(trial: Trial) -> Comparisons:
     """update_many does what repeated update does, from the prior and in mid-stream."""
     if not trial.fresh().offers("update_many"):
         raise NotApplicable("the learner has no update_many")
     # One more round, to see what the batch left behind.
     trial = trial.extended()
-    model, xs, ys, last = trial.model, trial.xs, trial.ys, len(trial.ys) - 1
+    xs, ys, last = trial.xs, trial.ys, len(trial.ys) - 1
     online, labels = _baseline(trial), ("update_many", "update")
-    expected = online["returned"] if "returned" in online else losses_in(online, ys)
+    expected = online["returned"] if "returned" in online else trial.losses_in(online)
     for first in sorted({0, last // 3, min(1, last - 1)}):
         driver = trial.fresh()
-        for x, y in zip(xs[:first], ys[:first], strict=True):
-            driver.learn(x, y)
-        losses = driver.learn_many(
-            handed(model, xs[first:last]), handed(model, ys[first:last], True)
-        )
+        driver.learn_each(xs[:first], ys[:first])
+        losses = driver.learn_many(xs[first:last], ys[first:last])
         after = driver.play(xs[last:], ys[last:])
         comparison = trial.yardstick.against_twin(after, _from(online, last), labels, last)
         yield replace(trial.explain(comparison, after), rounds=None)
@@ -71,18 +72,15 @@ def batch_equals_online(trial: Trial) -> Comparisons:
             yield trial.yardstick.against_twin({"loss": losses}, twin, labels, first)
 
 
-@check(
-    obstacle=lambda s: (
-        needs_exact(s) or ("the state moves between rounds" if s.kind is StateSpace else "")
-    )
-)
+@check(obstacle=needs_exact)
 def order_invariance(trial: Trial) -> Comparison:
     """The same observations in reverse lead to the same prediction."""
+    if not trial.family.model.exchangeable:
+        raise NotApplicable("the model is not exchangeable, so the order matters")
     trial, readings = trial.extended(), []
     for order in (slice(-2, None, -1), slice(None, -1)):
         driver = trial.fresh()
-        for x, y in zip(trial.xs[order], trial.ys[order], strict=True):
-            driver.learn(x, y)
+        driver.learn_each(trial.xs[order], trial.ys[order])
         readings.append(stacked([driver.read(trial.xs[-1], trial.ys[-1])]))
     labels, last = ("reversed", "in order"), len(trial.ys) - 1
     return replace(
@@ -107,8 +105,7 @@ def predict_is_pure(trial: Trial) -> Comparisons:
     )
     yield replace(comparison, rounds=None)
     silent = trial.fresh()
-    for x, y in zip(trial.xs[:last], trial.ys[:last], strict=True):
-        silent.learn(x, y)
+    silent.learn_each(trial.xs[:last], trial.ys[:last])
     final = silent.play(trial.xs[last:], trial.ys[last:])
     yield trial.yardstick.against_twin(
         final, _from(plain, last), ("never asked", "asked once"), last
@@ -118,24 +115,26 @@ def predict_is_pure(trial: Trial) -> Comparisons:
 class _Buffers:
     """A caller's own arrays, which it refills for each call and reuses afterwards."""
 
-    def __init__(self, driver: Driver, x: Any, y: Any) -> None:
-        self.driver = driver
-        self.arrays = [handed(driver.model, x), handed(driver.model, y, True)]
+    def __init__(self, driver: Driver, many: bool = False) -> None:
+        self.driver, self.many = driver, many
+        self.kept: dict[str, Any] = {}
 
-    def use(self, what: str, call: Any, x: Any, y: Any) -> Any:
-        given = [handed(self.driver.model, x), handed(self.driver.model, y, True)]
-        for place, value in enumerate(given):
-            if isinstance(value, np.ndarray):
-                self.arrays[place][...] = value
-            else:
-                self.arrays[place] = value
-        answer = call(*self.arrays)
-        for name, array, value in zip("xy", self.arrays, given, strict=True):
-            if not np.array_equal(array, value):
-                change = f"from {np.array(value).tolist()} to {array.tolist()}"
+    def use(self, what: str, call: Callable[[Any, Any], _Answer], x: Rows, y: Floats) -> _Answer:
+        family, pairs = self.driver.family, []
+        for name, space, value in (("x", family.x_space, x), ("y", family.y_space, y)):
+            give = space.give_many if self.many else space.give
+            filling = space.arrays_in(give(value))
+            if not filling or name not in self.kept:
+                self.kept[name] = give(value)
+            for buffer, entries in zip(space.arrays_in(self.kept[name]), filling, strict=True):
+                buffer[...] = entries
+                pairs.append((name, buffer, entries))
+        answer = call(self.kept["x"], self.kept["y"])
+        for name, buffer, entries in pairs:
+            if not np.array_equal(buffer, entries, equal_nan=True):
+                change = f"from {entries.tolist()} to {buffer.tolist()}"
                 raise self.driver.fault(f"{what} changed the caller's {name} {change}")
-            if isinstance(array, np.ndarray):
-                array[...] = 1 if array.dtype.kind == "i" else _OTHER
+            buffer[...] = 1 if buffer.dtype.kind == "i" else _OTHER
         return answer
 
 
@@ -145,26 +144,22 @@ def inputs_untouched(trial: Trial) -> Comparisons:
     trial = trial.extended()
     xs, ys, last = trial.xs, trial.ys, len(trial.ys) - 1
     plain, driver, labels = _baseline(trial), trial.fresh(), ("reusing arrays", "fresh arrays")
-    buffers = _Buffers(driver, xs[0], ys[0])
-
-    def read(x: Any, y: Any) -> Reading:
-        return driver.read_uncopied(lambda: x, lambda: y)
-
-    readings = []
-    for x, y in zip(xs, ys, strict=True):
+    buffers, readings = _Buffers(driver), []
+    for t, (x, y) in enumerate(zip(xs, ys, strict=True)):
         if trial.subject.target.is_exact:  # An extra call may use up a sampler's random numbers.
-            buffers.use("predicting", read, np.full_like(x, _OTHER) if x.ndim else x, y)
-        reading = buffers.use("predicting", read, x, y)
+            other = (t + 1) % len(ys)
+            buffers.use("predicting", driver.read_uncopied, xs[other], ys[other])
+        reading = buffers.use("predicting", driver.read_uncopied, x, y)
         readings.append(reading | buffers.use("update", driver.learn_uncopied, x, y))
     yield replace(trial.yardstick.against_twin(stacked(readings), plain, labels), rounds=None)
     if driver.offers("update_many"):
         reused, fresh = trial.fresh(), trial.fresh()
-        _Buffers(reused, xs[:last], ys[:last]).use(
-            "update_many", reused.learn_many, xs[:last], ys[:last]
+        _Buffers(reused, many=True).use(
+            "update_many", reused.learn_many_uncopied, xs[:last], ys[:last]
         )
-        fresh.learn_many(handed(trial.model, xs[:last]), handed(trial.model, ys[:last], True))
-        tracks = (one.play(xs[last:], ys[last:]) for one in (reused, fresh))
-        yield trial.yardstick.against_twin(next(tracks), next(tracks), labels, last)
+        fresh.learn_many(xs[:last], ys[:last])
+        first, second = (one.play(xs[last:], ys[last:]) for one in (reused, fresh))
+        yield trial.yardstick.against_twin(first, second, labels, last)
 
 
 def _through_pickle(learner: Any) -> Any:
@@ -212,7 +207,7 @@ def resume(trial: Trial) -> Comparisons:
             yield replace(comparison, rounds=None)
 
 
-@check(budget=6)
+@check(tries=6)
 def independence(trial: Trial) -> Comparisons:
     """Two learners that live side by side share nothing."""
     trial = trial.extended()
@@ -241,8 +236,7 @@ def _bystander(trial: Trial) -> Comparisons:
     before = reading()
     if any(differs(reading()) for _ in range(_STEADY_READINGS)):
         return  # Its predictions are random.
-    for x, y in zip(trial.xs, trial.ys, strict=True):
-        other.learn(x, y)
+    other.learn_each(trial.xs, trial.ys)
     if not differs(after := reading()) or all(differs(reading()) for _ in range(_STEADY_READINGS)):
         labels = ("after another learner learnt", "before")
         yield replace(trial.yardstick.against_twin(after, before, labels), rounds=None)

@@ -1,59 +1,44 @@
 """Checks on streams that are very long, or very badly conditioned."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from hypothesis import assume
 from hypothesis.strategies import SearchStrategy
 
-from prequent_reference.models import KernelGP, LinearGibbs, Model, SpectralGP, StateSpace
+from prequent_reference.models.validation import Floats
 
-from ...cases.gate import streams
 from ...engine import Comparison, tolerances
 from ...engine.claim import Case, NotApplicable
 from ...engine.comparison import finding
+from ...families import Family
+from ...families.common import streams
+from ...spaces.base import Rows
 from ..driver import Driver, Fault
 from ..subject import Subject
 from ..work import state_bytes, work_of
 from .accuracy import against_reference
 from .base import Trial, check, needs_exact
 
-QUIET_ROUNDS = 10_000
-# A bounded domain leaves nothing to wind up, and weights underflow well within this many rounds.
-_GIBBS_ROUNDS = 2000
 # A learner that goes over its history in every round could take hours, so it is let go after this
-# many rounds; a deep search waits four times as long.
-_KERNEL_PATIENCE, _PATIENCE = 256, 1024
+# many rounds: sooner where that is the rule, and may be cubic. `deep` waits four times as long.
+_SHORT_PATIENCE, _PATIENCE = 256, 1024
 _STRIDE = 50
-
-
-def _quiet_rounds(model: Model) -> int:
-    """An expanding transition makes the exact variance overflow too."""
-    if isinstance(model, LinearGibbs):
-        return _GIBBS_ROUNDS
-    growth = (
-        np.abs(np.linalg.eigvals(model.transition)).max() if isinstance(model, StateSpace) else 0.0
-    )
-    return QUIET_ROUNDS if growth < 1.001 else max(1, int(7 / math.log(growth)))
+_STRESS_ROUNDS = 16
 
 
 def _quiet_pairs(subject: Subject) -> SearchStrategy[Case]:
     """Each row of the case is repeated for a stream of its own."""
 
-    def build(model: Model) -> Case:
-        rows = [
-            streams.synthesise(model, shape, 1, np.random.default_rng(0))
-            for shape in ("constant", "silent")
-        ]
-        xs, ys = (np.concatenate(parts).tolist() for parts in zip(*rows, strict=True))
-        return {"model": model, "xs": xs, "ys": ys}
+    def build(family: Family[Any]) -> Case:
+        xs, ys = map(np.array, zip(family.quiet_row(1), family.quiet_row(0), strict=True))
+        return streams.case_of(family, xs, ys)
 
-    return subject.models().map(build)
+    return subject.models.families().map(build)
 
 
-def _footprint(driver: Driver, x: Any, y: Any) -> tuple[float, float]:
+def _footprint(driver: Driver, x: Rows, y: Floats) -> tuple[float, float]:
     """The learner's state and the work of a round, in bytes. It takes three rounds to measure,
     since any one of them may be that in which a buffer doubles."""
     work = min(work_of(lambda: (driver.read(x, y), driver.learn(x, y))) for _ in range(3))
@@ -70,12 +55,14 @@ def _patience(trial: Trial, row: int) -> int | None:
             driver.learn(x, y)
         footprints.append(_footprint(driver, x, y))
     state, work = np.diff(footprints, axis=0)[0] / (128 - 16)
-    # A kernel method works on all that it keeps, though perhaps where Python cannot see it.
-    if isinstance(trial.model, KernelGP | SpectralGP) and (not state < 1 or work >= 4):
-        return _KERNEL_PATIENCE * (4 if trial.subject.deep else 1)
-    if work >= 4 and not state < 1:
-        return _PATIENCE * (4 if trial.subject.deep else 1)
-    return None
+    grows, revisits = not state < 1, work >= 4
+    if trial.family.keeps_history:  # Its work may be where Python cannot see it.
+        patience = _SHORT_PATIENCE if grows or revisits else 0
+    elif grows and revisits:
+        patience = _SHORT_PATIENCE if trial.subject.models.is_own else _PATIENCE
+    else:
+        patience = 0
+    return patience * (4 if trial.subject.deep else 1) or None
 
 
 def _endure(trial: Trial, row: int, rounds: int, watch_from: int) -> None:
@@ -85,17 +72,19 @@ def _endure(trial: Trial, row: int, rounds: int, watch_from: int) -> None:
         reading = driver.read(x, y) if t >= watch_from or t % _STRIDE == 0 else {}
         if "var" in reading and np.diagonal(reading["var"]).min() < 0:
             raise driver.fault("a predictive variance is negative")
+        if reading.get("law") == math.inf:
+            raise driver.fault("the predicted law rules out the outcome that keeps coming")
         driver.learn(x, y)
     driver.read(x, y)
 
 
-@check(_quiet_pairs, budget=1, own_rounds=0, shrink=False)
+@check(_quiet_pairs, tries=1, own_rounds=0, shrink=False)
 def finite_when_quiet(trial: Trial) -> Comparison:
     """Predictions stay finite when one row is repeated 10,000 times; each row is tried alone."""
-    wanted, played = _quiet_rounds(trial.model), []
+    wanted, played = trial.family.quiet_rounds, []
     for row in range(len(trial.ys)):
         try:
-            patience = _patience(trial, row) if wanted > _KERNEL_PATIENCE else None
+            patience = _patience(trial, row) if wanted > _SHORT_PATIENCE else None
             played.append(min(wanted, patience or wanted))
             _endure(trial, row, played[-1], watch_from=wanted)
         except Fault as fault:
@@ -103,7 +92,13 @@ def finite_when_quiet(trial: Trial) -> Comparison:
                 _endure(trial, row, fault.rounds, watch_from=fault.rounds - _STRIDE - 1)
             except Fault as earlier:
                 fault = earlier
-            repeated = f"with x={trial.xs[row].tolist()}, y={trial.ys[row].tolist()} repeated"
+            so_far = trial.reference.of_rows([row] * fault.rounds)
+            if not trial.family.is_finite(so_far.xs, so_far.ys):
+                raise NotApplicable(
+                    f"the model's own formula fails too after {fault.rounds:,} equal rows"
+                ) from None
+            case = streams.case_of(trial.family, so_far.xs[:1], so_far.ys[:1])
+            repeated = f"with x={case['xs'][0]}, y={case['ys'][0]} repeated"
             return finding(f"{repeated}, {fault}", crash=fault.crash)
     if min(played) < wanted:
         raise NotApplicable(
@@ -114,35 +109,24 @@ def finite_when_quiet(trial: Trial) -> Comparison:
 
 
 def _harsh_streams(subject: Subject) -> SearchStrategy[Case]:
-    shapes = ("collinear", "offset", "rescaled", "repeats", "plain")
-    return streams.seeded(subject.models(harsh=not subject.target.float32), shapes, 16)
+    def patterns(family: Family[Any]) -> tuple[str, ...]:
+        wanted = ("collinear", "offset", "rescaled", "repeats", "plain")
+        return tuple(pattern for pattern in wanted if pattern in family.patterns)
+
+    families = subject.models.families(harsh=not subject.target.float32)
+    return streams.seeded(families, patterns, _STRESS_ROUNDS)
 
 
-@check(
-    _harsh_streams,
-    budget=8,
-    obstacle=lambda s: (
-        needs_exact(s) or ("a Gibbs model has no condition number" if s.kind is LinearGibbs else "")
-    ),
-    own_rounds=0,
-    quick=False,
-)
+@check(_harsh_streams, tries=8, obstacle=needs_exact, own_rounds=0, quick=False)
 def stress(trial: Trial) -> Comparison:
     """On ill-conditioned data the error is within the grade asked for: "stable" is a multiple of
     u sqrt(condition), and "ordinary" of u condition."""
-    said, target = trial.yardstick.said, trial.subject.target
-    assume(target.roundoff * said.condition[-1] <= tolerances.HOPELESS)
-    relative = (
-        tolerances.STABLE_MULTIPLE * target.roundoff * (np.sqrt(said.condition) + said.magnitude)
-    )
+    if not trial.family.has_condition:
+        raise NotApplicable("this model's reference has no condition number")
+    forecasts, target = trial.reference.forecasts, trial.subject.target
+    condition, roundoff = forecasts.condition, target.roundoff
+    assume(roundoff * condition[-1] <= tolerances.HOPELESS)
+    relative = tolerances.STABLE_MULTIPLE * roundoff * (np.sqrt(condition) + forecasts.magnitude)
     if target.stress == "ordinary":
-        relative = np.maximum(
-            relative, tolerances.ORDINARY_MULTIPLE * target.roundoff * said.condition
-        )
-    comparison = against_reference(
-        replace(trial, subject=replace(trial.subject, explain=False)), relative
-    )
-    return replace(
-        comparison,
-        note=comparison.note.replace("what rounding explains", f'the grade "{target.stress}"'),
-    )
+        relative = np.maximum(relative, tolerances.ORDINARY_MULTIPLE * roundoff * condition)
+    return against_reference(trial, (f'the grade "{target.stress}"', relative))

@@ -1,24 +1,30 @@
 """Gate the time and memory of a round against their declared order."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from prequent_reference.models import InputError, Model
-from prequent_reference.models.validation import number
+from prequent_reference.models.validation import InputError, number
 
-from ...cases.gate.models import model_kind, pinned, some_models
 from ...engine import Report
-from ...engine.learners import Maker
+from ...engine.learner import Make
+from ...engine.named import Named
 from ...engine.runner import Progress, run
 from ...engine.task import TIMEOUT, Author, Task, matches
-from . import anyone
+from ...families import Choice, ModelLike
+from . import learner
+
+_MEASURES = {
+    "time_order": ("time_in_t", learner.time_in_rounds),
+    "state_order": ("state_in_t", learner.state_in_rounds),
+    "dim_order": ("time_in_dim", learner.time_in_dim),
+}
 
 
 def cost(
-    make: Callable[[Any], Any] | str | None = None,
-    model: type[Model] | Model | str | None = None,
+    make: Make | str | None = None,
+    model: ModelLike | None = None,
     *,
     time_order: float = 0,
     state_order: float = 0,
@@ -29,10 +35,23 @@ def cost(
     timeout: float | None = TIMEOUT,
     progress: Progress | None = None,
 ) -> Report:
-    """With no learner, judge the paper's cost claims on the three built-in ones.
+    """Check that a learner's time and memory grow no faster than they should.
 
-    A learner's round may take t^time_order, and its state t^state_order. With `dim_order`, its
-    round is also held to that power of the model's `dim`.
+    Early and late rounds are timed in turn on the CPU clock, so no stored time is trusted. With no
+    learner, this judges the paper's cost claims on the three built-in ones.
+
+    Args:
+        make, model, params: The learner and its model, as for `check`.
+        time_order: A round may take t to this power, so 0 asks for a flat cost.
+        state_order: The state may grow as t to this power.
+        dim_order: Also hold a round to this power of the model's `dim`.
+        pattern: Only measurements whose name contains this.
+        seed: The same seed gives the same data.
+        timeout: The seconds that one call into your code may take; None for no limit.
+        progress: Called with the number of measurements done, their total, and the new results.
+
+    Returns:
+        A `Report` whose results have the `measured` and `predicted` exponents.
     """
     settings: dict[str, Any] = {"pattern": pattern, "seed": seed}
     if (make is None) != (model is None):
@@ -44,33 +63,33 @@ def cost(
 
         tasks = paper_tasks(seed)
     else:
-        maker, kind, fields = Maker.of(make, timeout), model_kind(model), pinned(model, params)
+        named, models = Named.of(make).tried(timeout), Choice.of(model, params)
         orders = {"time_order": time_order, "state_order": state_order, "dim_order": dim_order}
-        for name, order in orders.items():
-            number(name, order or 0, 0, 4)
-        example = some_models(kind, fields, 1)[0]
         tasks = [
-            Task(
-                "time_in_t",
-                kind.name,
-                partial(anyone.time_in_rounds, maker, example, time_order, seed),
-            ),
-            Task(
-                "state_in_t",
-                kind.name,
-                partial(anyone.state_in_rounds, maker, example, state_order, seed),
-            ),
+            _task(named, models, name, number(name, order, 0, 4), seed)
+            for name, order in orders.items()
+            if order is not None
         ]
-        if dim_order is not None:
-            work = partial(anyone.time_in_dim, maker, anyone.widened(example), dim_order, seed)
-            tasks.append(Task("time_in_dim", kind.name, work))
-        tasks = [
-            Task(task.id, task.source, partial(anyone.guarded, task), Author.USER) for task in tasks
-        ]
-        settings |= {"learner": maker.address, "model": repr(example), **orders}
+        example = models.ask(partial(_example, models, dim_order is not None), timeout)
+        settings |= {"learner": named.address, "model": example, **orders}
     chosen = [task for task in tasks if matches(pattern, task.id, task.source)]
     report = run("cost", chosen, settings, timeout=timeout, progress=progress)
     scope = ["Only cost was judged: no prediction was compared with a reference."]
     if make is not None and dim_order is None:
         scope.append("Its growth in the dimension was not measured; --dim-order asks for that.")
     return replace(report, scope=tuple(scope))
+
+
+def _task(make: Named, models: Choice, which: str, order: float, seed: int) -> Task:
+    name, measure = _MEASURES[which]
+    task = Task(name, models.name, partial(measure, make, models, order, seed))
+    return Task(name, models.name, partial(learner.guarded, task), Author.USER)
+
+
+def _example(models: Choice, widened: bool) -> str:
+    """The model that will be used, in words, once it is known to be sound."""
+    family = models.some(1)[0]
+    if widened:
+        family.widened(learner.DIMS[0])
+    models.examined()
+    return repr(family.model)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtr
 
-from prequent_reference.models import Floats
+from prequent_reference.models.validation import Floats
 
 from ...engine import Comparison, Result, Verdict, tolerances
 

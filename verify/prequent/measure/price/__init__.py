@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 from prequent_reference.models import InputError, LinearGibbs, Model, SequenceModel, SpectralGP
 from prequent_reference.models.validation import positive, whole
 
-from ...cases.files.dataset import Dataset, dataset_of
-from ...cases.gate.models import model_kind, pinned
 from ...engine import Result, Verdict
 from ...engine.runner import Progress
+from ...families import Choice, ModelLike
+from ...files.dataset import Dataset, dataset_of
 from .answer import Price, answer
 from .gibbs import GibbsStudy
 from .gp import GPStudy
@@ -30,27 +30,39 @@ _FEWEST_ROWS = 10
 def price(
     xs: Any,
     ys: Any,
-    model: type[Model] | Model | str = "gp",
+    model: ModelLike = "gp",
     *,
     tolerance: float = 0.01,
     seed: int = 0,
     **fields: Any,
 ) -> Price:
-    """Run the rows, in order, through a ladder of budgets beside exact Bayes.
+    """Find how small an approximation your data allow.
 
-    `fields` fix the model's hyperparameters; the others are fitted. See docs/price.md.
+    The rows are run in order through a ladder of sizes, beside exact Bayes.
+
+    Args:
+        xs, ys: The inputs and outcomes, one row a round.
+        model: "gp" for a number of features, "sequence" for a number of labels, or "gibbs" for
+            Langevin steps and particles. A class, a model or a model file works too.
+        tolerance: How far the mean loss may be from that of exact Bayes, in nats a round.
+        seed: For the Langevin chains.
+        fields: Values for the model's fields. The others are fitted.
+
+    Returns:
+        A `Report` that also has the smallest `budget` that is enough, the whole `ladder`, and the
+        chosen learner's `predictions`.
     """
     kind, given = request(model, fields)
     return price_of(dataset_of(xs, ys, labels=kind is SequenceModel), kind, given, tolerance, seed)
 
 
-def request(
-    model: type[Model] | Model | str, fields: Mapping[str, Any]
-) -> tuple[type[Model], dict[str, Any]]:
-    kind = model_kind(model)
-    if kind not in _STUDIES:
-        raise InputError("model", f"price takes gp, sequence or gibbs; {kind.name} has no budget")
-    given = pinned(model, {name: value for name, value in fields.items() if value is not None})
+def request(model: ModelLike, fields: Mapping[str, Any]) -> tuple[type[Model], dict[str, Any]]:
+    choice = Choice.of(model)
+    if choice.named.source not in _STUDIES:
+        raise InputError("model", f"price takes gp, sequence or gibbs; {choice.name} has no budget")
+    kind = choice.kind()
+    given = {} if choice.pinned is None else choice.only_model().fields()
+    given |= choice.family_class().read_fields({k: v for k, v in fields.items() if v is not None})
     known = [field.name for field in dataclasses.fields(kind)]
     for name in given.keys() - known:
         raise InputError(name, f"is not a field of the {kind.name} model: {', '.join(known)}")

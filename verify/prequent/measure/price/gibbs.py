@@ -28,7 +28,7 @@ from prequent_reference.exact.gibbs.unconstrained import gaussian_posterior, squ
 from prequent_reference.models import Ball, Curvature, Floats, InputError, LinearGibbs, Schedule
 from prequent_reference.online.langevin.schedule import step_and_smoothing
 
-from ...cases.files.dataset import Dataset
+from ...files.dataset import Dataset
 from . import naive
 from .ladder import Budget, Run, Study, check_spread
 from .pictures import fit_curves

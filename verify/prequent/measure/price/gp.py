@@ -14,7 +14,7 @@ from prequent_reference import online
 from prequent_reference.exact import factored, kernels
 from prequent_reference.models import Floats, InputError, SpectralGP
 
-from ...cases.files.dataset import Dataset
+from ...files.dataset import Dataset
 from . import naive
 from .ladder import Budget, Run, Study, check_spread
 from .pictures import fit_curves

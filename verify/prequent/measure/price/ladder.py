@@ -10,8 +10,8 @@ import numpy as np
 
 from prequent_reference.models import Floats, InputError, Integers, Model
 
-from ...cases.files.dataset import Column, Dataset
 from ...engine import tolerances
+from ...files.dataset import Column, Dataset
 
 Budget: TypeAlias = dict[str, int]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from prequent_reference.models import Floats
 
-from ...cases.files.dataset import Dataset
+from ...files.dataset import Dataset
 from .ladder import Ladder
 from .spread import spaced
 

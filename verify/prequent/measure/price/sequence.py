@@ -17,7 +17,7 @@ from prequent_reference.exact import bregman
 from prequent_reference.exact.expected_sequence import summarise
 from prequent_reference.models import Floats, InputError, Integers, SequenceModel
 
-from ...cases.files.dataset import Dataset
+from ...files.dataset import Dataset
 from . import naive
 from .ladder import Budget, Run, Study
 from .spread import spaced

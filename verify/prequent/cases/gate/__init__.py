@@ -1,1 +1,0 @@
-"""Models and streams on which to try anyone's learner."""

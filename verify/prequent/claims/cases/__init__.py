@@ -1,0 +1,1 @@
+"""The strategies and data that the claims are searched on."""

@@ -1,0 +1,83 @@
+"""Cases for the spectral GP, and for Gaussian laws on a few sites."""
+
+import math
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.strategies import DrawFn, SearchStrategy
+
+from prequent_reference.models import Floats, SpectralGP
+
+from ...engine.claim import Case
+from ...engine.numbers import away_from_one, exactly, matrices, scales, steps
+
+
+@st.composite
+def models(
+    draw: DrawFn, dims: tuple[int, ...] = (1,), quietest: float = -2, smoothest: bool = False
+) -> SpectralGP:
+    """`smoothest` keeps the kernel of dimension 2 or 3 within reach of a truncated sum."""
+    dim = draw(st.sampled_from(dims))
+    relative = steps(6, 8, 4) if smoothest and dim > 1 else steps(0.5, 4, 4)
+    return SpectralGP(
+        smoothness=dim * draw(relative),
+        noise_sd=draw(away_from_one(quietest, 1)),
+        dim=dim,
+        amplitude=draw(away_from_one(-1, 1)),
+    )
+
+
+@st.composite
+def streams(draw: DrawFn, model_strategy: SearchStrategy[SpectralGP], most: int = 12) -> Case:
+    """Inputs that are spread, clustered or repeated; outcomes that fit a function, or do not."""
+    model = draw(model_strategy)
+    width, corner = draw(st.sampled_from([1.0, 1e-2, 1e-5])), draw(steps(0, 0.999, 1000))
+    point = exactly(model.dim, steps(0, 0.999, 1000).map(lambda x: (corner + width * x) % 1))
+    sites = draw(st.lists(point, min_size=1, max_size=most))
+    rows = draw(
+        st.lists(st.tuples(st.sampled_from(sites), steps(-3, 3)), min_size=1, max_size=most)
+    )
+    fits = draw(st.booleans())
+    ys = [math.sin(math.tau * x[0]) + model.noise_sd * y if fits else y for x, y in rows]
+    return {"model": model, "xs": [x for x, _ in rows], "ys": ys}
+
+
+@st.composite
+def ranked(draw: DrawFn, cases: SearchStrategy[Case], most: int) -> Case:
+    return draw(cases) | {"rank": draw(st.integers(1, most))}
+
+
+@st.composite
+def gaussian_pairs(draw: DrawFn) -> Case:
+    """Two laws on one to three weighted sites. Means are errors: the truth is taken off."""
+    size = draw(st.integers(1, 3))
+
+    def part(columns: int, largest: float) -> Floats:
+        scale = draw(st.one_of(st.just(0.0), scales(-2, largest)))
+        return np.asarray(scale * np.array(draw(matrices(size, columns))))
+
+    # Q is P nudged, or has a spread of its own. A huge bias brings out the remainder of (41).
+    bias, factor = part(1, 1)[:, 0] * draw(st.sampled_from([1, 1e4])), part(size, 1)
+    second_bias = bias + part(1, 0)[:, 0]
+    second_factor = factor * draw(st.integers(0, 1)) + part(size, 0)
+    return {
+        "noise_sd": draw(away_from_one(-1, 1)),
+        "site_weights": draw(exactly(size, scales(0, 3))),
+        "first": {"bias": bias.tolist(), "factor": factor.tolist()},
+        "second": {"bias": second_bias.tolist(), "factor": second_factor.tolist()},
+    }
+
+
+@st.composite
+def designs(draw: DrawFn) -> Case:
+    """Visits to equally spaced sites, and a true function with a few coefficients."""
+    sites = draw(st.sampled_from([3, 5, 9, 17]))
+    visits = round(draw(scales(0, 5)))
+    counts = [visits * share for share in draw(exactly(sites, st.integers(1, 4)))]
+    size = draw(st.one_of(st.just(0.0), scales(-2, 1)))
+    return {
+        "model": draw(models(quietest=-1)),
+        "counts": counts,
+        "truth": [size * entry for entry in draw(exactly(sites, steps(-1, 1, 2)))],
+        "rank": draw(st.integers(1, sites - 1)),
+    }

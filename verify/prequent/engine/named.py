@@ -1,0 +1,93 @@
+"""Find a user's learner or model class by its address, here or in a worker."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any, Self, cast
+
+from prequent_reference.models.validation import InputError
+
+from .errors import describe_error
+from .journal import calling
+from .runner import consult
+from .scripts import Script
+
+
+@dataclass(frozen=True)
+class Named:
+    """`address` is FILE.py:NAME or package.module:NAME, if there is one that a replay can use."""
+
+    address: str | None
+    source: Script | Callable[..., Any] | None
+
+    @classmethod
+    def of(cls, what: str | Callable[..., Any]) -> Self:
+        """From the thing itself, or its address. None of the user's code runs yet."""
+        if callable(what):
+            return cls(_address_of(what), what)
+        address = what
+        where, _, name = str(address).rpartition(":")
+        if not (where and name):
+            problem = f"expected FILE.py:NAME or package.module:NAME, got {address!r}"
+            raise InputError("learner", problem)
+        return cls(address, Script.read(where) if where.endswith(".py") else None)
+
+    def tried(self, timeout: float | None) -> Self:
+        """Having shown that it loads, in whichever process the user's code may run."""
+        if not callable(self.source):
+            consult(str(self.address), self.load, timeout)
+        return self
+
+    def load(self) -> None:
+        self.resolve()
+
+    def resolve(self) -> Callable[..., Any]:
+        if callable(self.source):
+            return self.source
+        where, _, name = str(self.address).rpartition(":")
+        module = self.source.module() if self.source else _import(where)
+        try:
+            found: Any = reduce(getattr, name.split("."), module)
+        except AttributeError:
+            own = [
+                k
+                for k, v in vars(module).items()
+                if getattr(v, "__module__", "") == module.__name__
+            ]
+            raise InputError(
+                where, f"has no {name!r}; it defines {', '.join(own) or 'nothing'}"
+            ) from None
+        if not callable(found):
+            raise InputError(str(self.address), "must be a class or a function of the model")
+        return cast(Callable[..., Any], found)
+
+
+def _import(name: str) -> Any:
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        with calling("importing it"):
+            return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise InputError(name, f"failed to import: {describe_error(error)}") from None
+
+
+def _address_of(make: Callable[..., Any]) -> str | None:
+    name, module = getattr(make, "__qualname__", "<"), inspect.getmodule(make)
+    file = getattr(module, "__file__", None)
+    if "<" in name or module is None or not str(file).endswith(".py"):
+        return None
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found != make:
+        return None  # It was made at run time, or its name now means something else.
+    path = Path(str(file)).resolve()
+    local = path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
+    if module.__package__ and (path.parent / "__init__.py").exists():
+        return f"{module.__name__}:{name}"
+    return f"{path.relative_to(Path.cwd()) if local else path}:{name}"

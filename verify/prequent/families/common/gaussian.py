@@ -1,0 +1,109 @@
+"""What the families with a Gaussian predictive law share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+
+import numpy as np
+
+from prequent_reference.exact.enclosure import Enclosure
+from prequent_reference.exact.factored import square_root
+from prequent_reference.exact.normal import normal_losses
+from prequent_reference.models.validation import Floats
+
+from ...spaces import Reals, Space
+from ...spaces.base import Loss, Rows
+from ...spaces.integrals import near_gaussian
+from .family import Family, M
+from .laws import LOSSES, Gaussian, Predictive, Track
+from .mistakes import AFTER_LEARNING, Mistake, without_two_pi
+from .reference import Reference
+
+_MOST_HALVINGS = 20
+
+
+def normal_draw(cov: Floats, random: np.random.Generator) -> Floats:
+    return np.asarray(square_root(cov) @ random.standard_normal(len(cov)))
+
+
+def regression_rows(features: int) -> int:
+    """The longest stream for a reference that takes features^2 a round."""
+    return min(2_000_000, 20_000_000 // features, 2_000_000_000 // features**2)
+
+
+class Linear(Family[M]):
+    """Outcomes that are linear in the inputs, so that smaller inputs are better conditioned."""
+
+    def inputs(self, pattern: str, rounds: int, random: np.random.Generator) -> Rows:
+        xs = self.x_space.stream(pattern, rounds, random)
+        return 4 * xs if pattern == "rescaled" else xs
+
+    def halved(self, xs: Rows) -> Rows:
+        return xs / 2
+
+    def tamed_inputs(self, xs: Rows, condition: float) -> Rows:
+        if condition == math.inf:
+            return xs
+        ys = np.zeros((len(xs), *self.y_space.shape))
+        for _ in range(_MOST_HALVINGS):
+            if self.forecasts(xs, ys, None, quick=True).condition[-1] <= condition:
+                break
+            xs = self.halved(xs)
+        return xs
+
+
+class GaussianFamily(Family[M]):
+    @abstractmethod
+    def noise_cov(self, xs: Rows) -> Floats | float:
+        """The noise's variance or covariance; it may have a leading axis of rounds."""
+
+    @cached_property
+    def y_space(self) -> Space:
+        return Reals()
+
+    @cached_property
+    def law(self) -> Predictive:
+        return Gaussian(self.y_space)
+
+    def total_probability(self, loss: Loss, reference: Reference) -> Enclosure:
+        mean, cov = reference.track["mean"][-1], reference.track["var"][-1]
+        shape = self.y_space.shape
+        return near_gaussian(lambda y: loss(y.reshape(shape)), mean, np.linalg.cholesky(cov))
+
+    def mistakes(self, reference: Reference) -> Iterator[Mistake]:
+        changes: dict[str, Callable[[Floats], Floats]] = {
+            "this variance is the exact sd. Is an sd used where a variance belongs?": np.sqrt,
+            "this sd is the exact variance. Is a variance used where an sd belongs?": np.square,
+            "this variance is the exact precision. Is an inverse missing?": np.linalg.inv,
+            "this is the variance without the noise. Is the noise left out?": lambda var: (
+                var - self.noise_cov(reference.xs)
+            ),
+        }
+        for hint, change in changes.items():
+            yield Mistake(hint, partial(_with_variance, reference, change))
+        hint = "the residual is taken from the corrected mean. Is it scored after learning?"
+        yield Mistake(hint, partial(self._corrected, reference, keep_variance=True))
+        yield without_two_pi(reference)
+
+    def after_learning(self, reference: Reference) -> Mistake | None:
+        if self.model.exchangeable:
+            return None
+        return Mistake(AFTER_LEARNING, partial(self._corrected, reference, keep_variance=False))
+
+    def _corrected(self, reference: Reference, keep_variance: bool) -> Track:
+        """The law of each outcome after learning it, and before anything moves."""
+        noise = np.atleast_2d(self.noise_cov(reference.xs))
+        mean, var = reference.track["mean"], reference.track["var"]
+        ys, share = reference.ys.reshape(mean.shape), noise @ np.linalg.inv(var)
+        mean = ys - (share @ (ys - mean)[:, :, None])[:, :, 0]
+        return _normal_track(mean, var if keep_variance else 2 * noise - share @ noise, ys)
+
+
+def _with_variance(reference: Reference, change: Callable[[Floats], Floats]) -> Track:
+    return _normal_track(reference.track["mean"], change(reference.track["var"]), reference.ys)
+
+
+def _normal_track(mean: Floats, var: Floats, ys: Floats) -> Track:
+    loss = normal_losses(mean, var, ys.reshape(mean.shape))[0]
+    return {"mean": mean, "var": var} | dict.fromkeys(LOSSES, loss)

@@ -1,0 +1,1 @@
+"""The family of a user's own model, made from its one batch formula."""

@@ -1,0 +1,129 @@
+"""Cells into numbers, under one decimal mark a file; and how finely they are printed."""
+
+import re
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from prequent_reference.models.validation import Floats, Integers, one_of
+
+from .table import Table
+
+# 1,234 and 1.234 say nothing about which mark is which.
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {
+    ".": re.compile(r"[-+]?\d{1,3}([,' ]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?\d{1,3}([.' ]\d{3})+(,\d*)?"),
+}
+_TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2019", "-  '")
+_SAMPLE = 400
+_CURRENCY = re.compile(r"\s*((?:[A-Z]{1,2})?\$|[£¥₩₹₽₺€])\s*")
+
+
+def _bare(cell: str) -> str:
+    """Without a currency or percent sign, and with an accountant's brackets as a minus."""
+    cell = _CURRENCY.sub("", cell.translate(_TYPOGRAPHY), count=1).removesuffix("%").strip()
+    return "-" + cell[1:-1].strip() if re.fullmatch(r"\([\d.,' ]+\)", cell) else cell
+
+
+class Numbers:
+    """Reads all the numeric columns of one file. `decimal` settles the mark in advance."""
+
+    def __init__(self, table: Table, decimal: str | None = None) -> None:
+        self.table, self.mark = table, decimal and one_of("decimal", decimal, (".", ","))
+        self._currencies: dict[str, str] = {}
+
+    def settle(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
+        """Look for a cell that shows the mark, in the first rows that have any."""
+        doubtful = None
+        for cells in columns if self.mark is None else ():
+            for line, cell in zip(lines, cells, strict=True):
+                marks = re.findall("[.,]", cell)
+                if marks and _EITHER.fullmatch(_bare(cell)):
+                    doubtful = doubtful or (line, cell)
+                elif marks:
+                    repeated = marks.count(marks[-1]) > 1
+                    self.mark = {".": ",", ",": "."}[marks[-1]] if repeated else marks[-1]
+                    return
+        if doubtful and ("," in doubtful[1] or self.table.delimiter == ";"):
+            problem = "could be a decimal or a count of thousands; say which with --decimal"
+            raise self.table.error(doubtful[0], f"{doubtful[1]!r} {problem}")
+        self.mark = "." if doubtful else self.mark
+
+    def plain(self, cell: str) -> str:
+        """The cell as Python would write it. A misplaced mark makes it unreadable."""
+        percent, cell, mark = cell.endswith("%"), _bare(cell), self.mark or "."
+        if _GROUPED[mark].fullmatch(cell):
+            cell = re.sub(rf"[^-+\d{mark}]", "", cell)
+        cell = cell.replace(".", "?").replace(",", ".") if mark == "," else cell
+        return cell + "e-2" * percent
+
+    def floats(self, name: str, lines: Sequence[int], cells: Sequence[str]) -> Floats:
+        try:
+            if self.mark != ",":
+                return np.array(list(map(float, cells)))
+            if "." not in "".join(cells):
+                return np.array([float(cell.replace(",", ".")) for cell in cells])
+        except ValueError:
+            pass
+        return np.array([self._one(name, *pair) for pair in zip(lines, cells, strict=True)])
+
+    def _one(self, name: str, line: int, cell: str) -> float:
+        sign = _CURRENCY.search(cell)
+        if sign and (first := self._currencies.setdefault(name, sign[1])) != sign[1]:
+            raise self.table.error(line, f"column {name}: {cell!r} is not in {first} like the rest")
+        try:
+            return float(self.plain(cell))
+        except ValueError:
+            marked = re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell)
+            why = f", given that the file's decimal mark is {self.mark!r}" if marked else ""
+            problem = f"{reprlib.repr(cell)} is not a number{why}" if cell else "the cell is empty"
+            raise self.table.error(line, f"column {name}: {problem}") from None
+
+    def integers(self, name: str, lines: Sequence[int], cells: Sequence[str]) -> Integers:
+        """Never by way of a float, which would merge neighbours past 2^53."""
+        try:
+            return np.array(list(map(int, cells)), dtype=np.int64)
+        except (ValueError, OverflowError):
+            pass
+        self.floats(name, lines, cells)
+        values = [Decimal(self.plain(cell)) for cell in cells]
+        for line, cell, value in zip(lines, cells, values, strict=True):
+            if not (value.is_finite() and abs(value) < 2**63 and value == int(value)):
+                raise self.table.error(line, f"column {name}: {cell!r} is not a 64-bit integer")
+        return np.array(list(map(int, values)), dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Format:
+    """The most decimals and significant digits in a column. One of them is the format's own:
+    the first for %f, the second for %g and %e. `padded` is whether it keeps trailing zeros."""
+
+    decimals: int = -400
+    digits: int = 1
+    padded: bool = False
+
+    def seeing(self, numbers: Numbers, cells: Sequence[str]) -> "Format":
+        """A sample can only understate the digits, which errs on the lenient side."""
+        seen = self
+        for cell in cells[:: -(-len(cells) // _SAMPLE)]:
+            try:
+                _, digits, exponent = Decimal(numbers.plain(cell)).as_tuple()
+            except InvalidOperation:
+                continue
+            if isinstance(exponent, int):
+                seen |= Format(-exponent, len(digits), exponent < -1 and digits[-1] == 0)
+        return seen
+
+    def __or__(self, other: "Format") -> "Format":
+        decimals, digits = max(self.decimals, other.decimals), max(self.digits, other.digits)
+        return Format(decimals, digits, self.padded or other.padded)
+
+    def rounding(self, values: Floats) -> Floats:
+        """Half a unit in the last place."""
+        sizes = np.clip(np.nan_to_num(np.abs(values)), 1e-300, 1e300)
+        last = np.maximum(-self.decimals, np.floor(np.log10(sizes)) + 1 - self.digits)
+        return np.array(0.5 * 10.0 ** np.minimum(last, 300))

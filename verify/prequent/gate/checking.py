@@ -1,0 +1,91 @@
+"""`check`: gate a learner that is written in Python."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..engine import Report
+from ..engine.learner import Make
+from ..engine.runner import Progress
+from ..engine.saved import SAVE_TO
+from ..engine.task import TIMEOUT, matches
+from ..families import ModelLike
+from .checks import CHECKS
+from .judging import run_checks
+from .request import subject_of
+
+
+def check(
+    make: Make | str,
+    model: ModelLike,
+    *,
+    rank: int | None = None,
+    budget: float | None = None,
+    w2_budget: float | None = None,
+    contracts_only: bool = False,
+    float32: bool = False,
+    stress: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    stream: tuple[Any, Any] | None = None,
+    pattern: str | None = None,
+    seed: int = 0,
+    deep: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    timeout: float | None = TIMEOUT,
+    save_to: str | Path | None = SAVE_TO,
+    progress: Progress | None = None,
+) -> Report:
+    """Compare a learner with exact Bayes and with itself, and shrink any case in which they part.
+
+    By default the learner must be exact Bayes, to the rounding of float64.
+
+        report = pq.check(MyRidge, pq.Ridge, params={"noise_var": (0.1, 2)})
+        assert report.ok, str(report)
+
+    Args:
+        make: `make(model)` returns a fresh `Learner`; its class will often do. An address such as
+            "learner.py:MyRidge" or "package.module:MyRidge" works too.
+        model: A model's class, for which many models are drawn, or one model to use throughout.
+            A built-in's name, the address of your own `Model`, or a model file work too.
+        rank: Compare with the posterior limited to this rank, for the sequence and GP models.
+        budget: The learner is approximate. On typical data, its mean loss must be within this many
+            nats of the reference's.
+        w2_budget: With a budget, its posterior must be within this many sds of the exact one.
+        contracts_only: Run only the checks that need no reference.
+        float32: The learner works in single precision.
+        stress: Require the grade "stable" or "ordinary" on ill-conditioned data.
+        params: For any field of the model: a value, a range `(low, high)`, a list of values or a
+            Hypothesis strategy.
+        stream: Your own rows `(xs, ys)`, played as well as the generated ones.
+        pattern: Only checks whose name contains this. Shell wildcards work.
+        seed: The same seed gives the same cases.
+        deep: Try ten times as many cases.
+        jobs, scheduler: Use this many processes, or the Dask cluster at this address.
+        timeout: The seconds that one call into your code may take; None for no limit.
+        save_to: The folder for failing cases; None saves nothing.
+        progress: Called with the number of checks done, their total, and the new results.
+
+    Returns:
+        A `Report` with one result for each check. It is true only if all that was asked for holds.
+
+    Raises:
+        InputError: The request makes no sense, or your own model's class or formula is at fault.
+    """
+    subject = subject_of(
+        make,
+        model,
+        params,
+        stream,
+        deep,
+        timeout,
+        rank=rank,
+        budget=budget,
+        w2_budget=w2_budget,
+        contracts_only=contracts_only,
+        float32=float32,
+        stress=stress,
+    )
+    names = [name for name in CHECKS if matches(pattern, name)]
+    where: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
+    return run_checks(subject, pattern, names, seed, save_to=save_to, progress=progress, **where)

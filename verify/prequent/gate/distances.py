@@ -1,0 +1,164 @@
+"""How far a learner's posterior is from the exact one, in whichever form each is given."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import gammainccinv, gammaincinv, ndtr, ndtri
+
+from prequent_reference.exact.enclosure import Enclosure
+from prequent_reference.exact.factored import square_root
+from prequent_reference.exact.transport import wasserstein
+from prequent_reference.models.laws import (
+    Bernoulli,
+    Categorical,
+    Draws,
+    Marginals,
+    MultivariateNormal,
+    Normal,
+)
+from prequent_reference.models.validation import Floats
+
+from ..engine import Comparison, Verdict, close, tolerances
+from ..engine.claim import Comparisons, NotApplicable
+from ..families.common.beliefs import NORMAL_KURTOSIS, Belief, Chances, Moments, Product
+from ..families.common.densities import package_law
+from .driver import BRIEF, Driver
+from .subject import Target
+
+Posterior: TypeAlias = MultivariateNormal | Draws | Marginals | Categorical
+_FEWEST_DRAWS, _MOST_CONTEXTS, _MOST_AXES = 20, 20, 8
+_EXPECTED: dict[type, str] = {
+    Moments: "pq.MultivariateNormal or pq.Draws",
+    Product: "pq.Marginals",
+    Chances: "pq.Categorical",
+}
+
+
+def as_posterior(value: object) -> Posterior | None:
+    law = package_law(value)
+    if isinstance(law, Normal):
+        return MultivariateNormal(law.mean, law.var)
+    if isinstance(law, Bernoulli):
+        return Categorical([1 - law.p, law.p])
+    return law if isinstance(law, Posterior) else None
+
+
+def size_of(law: Posterior | None) -> int:
+    if isinstance(law, Draws):
+        return int(law.points.shape[1])
+    return len(law.mean) if isinstance(law, MultivariateNormal) else 1
+
+
+def none_above(excess: float, allowed: float, what: str) -> Comparison:
+    return close(max(excess, 0.0), Enclosure(0.0), allowed, what, scale=1.0)
+
+
+@dataclass(frozen=True)
+class Distances:
+    """`rounding` is the formula tolerance at the round in question."""
+
+    driver: Driver
+    target: Target
+    rounding: float
+
+    @property
+    def allowed(self) -> float:
+        return 10 * self.rounding + (self.target.w2_budget or 0.0)
+
+    def between(self, law: Posterior, exact: Belief) -> Comparisons:
+        if isinstance(exact, Product) and isinstance(law, Marginals):
+            return self._marginals(law, exact)
+        if isinstance(exact, Chances) and isinstance(law, Categorical):
+            return [self._chances(law.p, exact.p)]
+        if not (isinstance(exact, Moments) and isinstance(law, MultivariateNormal | Draws)):
+            expected = _EXPECTED[type(exact)]
+            raise self.driver.fault(f"it gave {BRIEF.repr(law)}, where {expected} belongs")
+        if size_of(law) != len(exact.mean):
+            problem = f"has dimension {size_of(law)}, where {len(exact.mean)} is due"
+            raise self.driver.fault(f"the posterior {problem}")
+        return (
+            self._draws(law.points, exact) if isinstance(law, Draws) else [self._normal(law, exact)]
+        )
+
+    def _normal(self, law: MultivariateNormal, exact: Moments) -> Comparison:
+        # A state that is known exactly has no spread, so its own size stands in.
+        spread = math.sqrt(np.trace(exact.cov)) or float(np.abs(exact.mean).max()) or 1.0
+        jitter = tolerances.JITTER * spread**2 * np.eye(len(exact.cov))
+        ours, theirs = (
+            MultivariateNormal(side.mean, factor=square_root((side.cov + side.cov.T) / 2 + jitter))
+            for side in (law, exact)
+        )
+        what = f"W2 from the exact posterior, in units of its spread {spread:.3g}"
+        comparison = none_above(wasserstein(ours, theirs).mid / spread, self.allowed, what)
+        return replace(comparison, error=exact.error / self.allowed)
+
+    def _chances(self, got: Floats, exact: Floats) -> Comparison:
+        """Labels have no distance between them, so this is the total variation."""
+        size = max(len(got), len(exact))
+        gaps = np.pad(got, (0, size - len(got))) - np.pad(exact, (0, size - len(exact)))
+        what = f"{BRIEF.repr(got.tolist())}, exact {BRIEF.repr(exact.tolist())}; total variation"
+        return none_above(np.abs(gaps).sum() / 2, self.allowed, what)
+
+    def _marginals(self, law: Marginals, exact: Product) -> Comparisons:
+        absent = np.setdiff1d(exact.learnt, law.coordinates).tolist()
+        yield none_above(
+            len(absent), 0.5, f"coordinates that were learnt but are left out, {absent}"
+        )
+        contexts = zip(law.coordinates.tolist(), law.mean, law.var, strict=True)
+        for context, mean, var in itertools.islice(contexts, _MOST_CONTEXTS):
+            centre, variance = exact.moments(context)
+            if not np.shape(mean) == np.shape(var) == np.shape(centre):
+                problem = f"has shape {np.shape(mean)}, where {np.shape(centre)} is due"
+                raise self.driver.fault(f"the posterior's mean in a context {problem}")
+            sd = np.sqrt(variance)
+            gap = np.max(np.hypot(mean - centre, np.sqrt(np.maximum(var, 0)) - sd) / sd)
+            got, due = (
+                "{} and {}".format(*(np.array2string(np.array(v), precision=10) for v in pair))
+                for pair in ((mean, var), (centre, variance))
+            )
+            what = f"at x={context}: mean and variance {got}, exact {due}; the gap in sds"
+            yield none_above(float(gap), self.allowed, what)
+
+    def _draws(self, points: Floats, exact: Moments) -> Comparisons:
+        """On a line, W2 is at least the gap in means, and at least the gap in sds."""
+        count = len(points)
+        if count < _FEWEST_DRAWS:
+            raise NotApplicable(f"fewer than {_FEWEST_DRAWS} draws show nothing")
+        values, vectors = np.linalg.eigh(exact.cov)
+        kept = values > tolerances.JITTER * values[-1]
+        white = ((points - exact.mean) @ vectors[:, kept] / np.sqrt(values[kept]))[:, -_MOST_AXES:]
+        axes = list(np.eye(white.shape[1]))
+        pairs = itertools.combinations(axes, 2)
+        diagonals = [(a + sign * b) / math.sqrt(2) for a, b in pairs for sign in (1, -1)]
+        shift = -ndtri(tolerances.RANDOM_TAIL) / math.sqrt(count)
+        stretch = shift * math.sqrt(exact.kurtosis - 1) / 2
+        if is_normal := exact.kurtosis == NORMAL_KURTOSIS:
+            half = (count - 1) / 2
+            tails = (
+                inverse(half, tolerances.RANDOM_TAIL) for inverse in (gammaincinv, gammainccinv)
+            )
+            stretch = max(abs(math.sqrt(tail / half) - 1) for tail in tails)
+        for direction in axes + diagonals:
+            scores = white @ direction
+            where = f"{count} draws, whitened, along {direction.round(2).tolist()}"
+            yield self._sampled(scores.mean(), 0.0, shift + exact.error, f"mean of {where}")
+            if math.isfinite(stretch):
+                yield self._sampled(
+                    scores.std(ddof=1), 1.0, stretch + exact.error, f"sd of {where}"
+                )
+            if is_normal and self.target.is_exact:
+                gap = np.abs(ndtr(np.sort(scores)) - (np.arange(count) + 0.5) / count).max()
+                allowed = tolerances.sampling_gap(count) + self.allowed
+                yield none_above(gap, allowed, f"CDF gap of {where}")
+
+    def _sampled(self, got: float, exact: float, noise: float, what: str) -> Comparison:
+        """Sampling noise can excuse a gap beyond a declared budget, but cannot make it a pass."""
+        comparison = close(got, Enclosure(exact), self.allowed + noise, what, scale=1.0)
+        beyond_budget = self.target.w2_budget and abs(got - exact) > self.allowed
+        if comparison.verdict == Verdict.VIOLATED or not beyond_budget:
+            return comparison
+        advice = "that is past the budget but within the noise of so few draws; give more of them"
+        return replace(comparison, error=1.0, note=f"{comparison.note}\n{advice}")

@@ -1,0 +1,108 @@
+"""Run checks on a subject, or one saved case again."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from prequent_reference.models.validation import InputError
+
+from ..engine import Claim, Report, Result, Verdict
+from ..engine.codec import decode
+from ..engine.named import Named
+from ..engine.runner import run
+from ..engine.search import rerun, search
+from ..engine.task import Author, Task
+from ..families import Choice
+from .checks import CHECKS
+from .scope import asked_by, scope_of
+from .subject import GRADES, Subject, Target
+
+
+def run_checks(
+    subject: Subject, pattern: str | None, names: list[str], seed: int, **options: Any
+) -> Report:
+    """`options` are those of the engine's `run`."""
+    leader = next((name for name in names if not CHECKS[name].obstacle(subject.target)), None)
+    tasks = [
+        Task(
+            name,
+            subject.models.name,
+            partial(_judge, subject, name, seed),
+            Author.LEARNER,
+            asked_by(subject.target, name),
+            leads=name == leader,
+        )
+        for name in names
+    ]
+    origin, models = subject.origin(), subject.models
+    settings = {"learner": origin["learner"], "model": origin["model"], **origin["target"]}
+    params = {
+        name: repr(value) for name, value in {**(models.pinned or {}), **models.params}.items()
+    }
+    settings |= {"params": params, "pattern": pattern, "seed": seed, "deep": subject.deep}
+    report = run("check", tasks, settings, **options)
+    return replace(report, scope=(*subject.remarks, *scope_of(subject.target, report)))
+
+
+def _judge(subject: Subject, name: str, seed: int) -> Result:
+    check = CHECKS[name]
+    if reason := check.obstacle(subject.target):
+        skipped = Result(id=name, verdict=Verdict.SKIPPED, detail=reason)
+        return replace(skipped, source=subject.models.name, statement=check.statement)
+    if name == "stress" and subject.target.stress is None:
+        return _graded(subject, seed)
+    result = search(check.claim(subject), subject.origin(), seed, subject.deep)
+    if result.verdict != Verdict.VIOLATED or result.case is None or not check.shrink:
+        return result
+    return _explained(subject, name, result, result.case)
+
+
+def _explained(subject: Subject, name: str, result: Result, saved: dict[str, Any]) -> Result:
+    """Cut the case at its first bad round, and look for a known mistake in the whole of it."""
+    kind = subject.models.kind()
+    case = decode(saved["arguments"], {kind.__name__: kind})
+    whole = CHECKS[name].claim(replace(subject, explain=True)).judge(lambda: case)
+    if whole.verdict != Verdict.VIOLATED:
+        return result
+    shorter = case | {rows: case[rows][: whole.rounds] for rows in ("xs", "ys")}
+    cut = rerun(CHECKS[name].claim(subject), subject.origin(), shorter)
+    if cut.verdict == Verdict.VIOLATED:
+        result, whole = replace(result, case=cut.case), replace(whole, note=cut.detail)
+    return replace(result, detail=whole.account, hints=whole.hints)
+
+
+def _graded(subject: Subject, seed: int) -> Result:
+    """With no grade asked for, say which one the learner earns. That is news, and no verdict."""
+
+    def attempt(name: str, grade: str | None) -> Result:
+        asked = replace(subject, target=replace(subject.target, stress=grade))
+        claim = replace(CHECKS[name].claim(asked), shrink=False)
+        return search(claim, asked.origin(), seed, subject.deep)
+
+    for grade in GRADES:
+        if (result := attempt("stress", grade)).verdict != Verdict.VIOLATED:
+            break
+    else:
+        grade = "fragile"
+    if result.trouble or result.verdict == Verdict.SKIPPED:
+        return result
+    news = replace(result, verdict=Verdict.SKIPPED, ratio=None, case=None, crash="", fatal=False)
+    if result.verdict == Verdict.UNDECIDED:
+        return replace(news, detail=f"no grade: {result.detail}", compared=())
+    if grade == "fragile" and attempt("agreement", None).verdict == Verdict.VIOLATED:
+        detail = "no grade: it is wrong on well-conditioned data; see agreement"
+        return replace(news, detail=detail, compared=())
+    detail = f"graded {grade}; a grade is judged only if --stress asks for one"
+    return replace(news, detail=detail, figures={"grade": grade})
+
+
+def find(name: str, origin: dict[str, Any], learner: str) -> Claim:
+    """The claim that a saved case belongs to. It draws no cases, so it needs no ranges."""
+    try:
+        target, check, models = Target(**origin["target"]), CHECKS[name], Choice.of(origin["model"])
+    except (KeyError, TypeError) as error:
+        raise InputError("case", f"names an unknown check, model or target: {error}") from None
+    make = Named.of(learner)
+    make.load()
+    subject = Subject(make=make, models=models, target=target, explain=True, deep=True)
+    return check.replayed(subject)

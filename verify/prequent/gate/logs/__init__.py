@@ -1,0 +1,1 @@
+"""Gate a learner in any language, from the log of its predictions."""

@@ -1,0 +1,100 @@
+"""Turn what the user asked for into a subject. All that can be wrong with it is found here."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from prequent_reference.exact.forecasts import checked_rank
+from prequent_reference.models.validation import InputError
+
+from ..engine.learner import Make
+from ..engine.named import Named
+from ..engine.task import TIMEOUT
+from ..families import Choice, Family, ModelLike
+from ..families.common.streams import Stream
+from ..files.log import Layout, read_log
+from ..files.log_columns import open_log, width_of
+from .subject import Subject, Target
+
+_MOST_UNREFERENCED_ROWS = 10**6
+
+
+class StreamFile(NamedTuple):
+    """A log with no predictions, and its decimal mark if that is ambiguous."""
+
+    path: Path
+    decimal: str | None = None
+
+
+def subject_of(
+    make: Make | str,
+    model: ModelLike,
+    params: Mapping[str, Any] | None = None,
+    stream: tuple[Any, Any] | StreamFile | None = None,
+    deep: bool = False,
+    timeout: float | None = TIMEOUT,
+    **promises: Any,
+) -> Subject:
+    models, target = Choice.of(model, params), Target(**promises)
+    if isinstance(stream, StreamFile):
+        stream = _read_stream(stream, models, target, timeout)
+    subject = Subject(make=Named.of(make).tried(timeout), models=models, target=target, deep=deep)
+    fitted = models.ask(partial(_fitted, models, target, stream), timeout)
+    chosen = models.with_defaults(fitted.sizes)
+    return replace(subject, models=chosen, stream=fitted.stream, remarks=fitted.remarks)
+
+
+class _Fitted(NamedTuple):
+    """It holds nothing of the user's classes, so it can come back from their process."""
+
+    sizes: dict[str, int]
+    stream: Stream | None
+    remarks: tuple[str, ...]
+
+
+def _fitted(models: Choice, target: Target, stream: tuple[Any, Any] | None) -> _Fitted:
+    sizes = {} if stream is None else models.sizes_for(*map(_entries, stream))
+    models = models.with_defaults(sizes)
+    family = models.example()
+    limit, remarks = _most_rows(family, target), models.examined()
+    if stream is None:
+        return _Fitted(sizes, None, remarks)
+    xs, ys = family.model.rows(*stream)
+    if not 0 < len(ys) <= limit:
+        raise InputError("stream", f"needs from 1 to {limit:,} rows, got {len(ys):,}")
+    return _Fitted(sizes, Stream(xs, ys), remarks)
+
+
+def _entries(rows: Any) -> int:
+    """How many numbers the first row has."""
+    return math.prod(np.shape(next(iter(rows), 0))) if np.iterable(rows) else 1
+
+
+def _most_rows(family: Family[Any], target: Target) -> int:
+    if target.contracts_only and not family.has_condition:  # No reference is run at all.
+        return _MOST_UNREFERENCED_ROWS
+    return family.most_rows(
+        None if target.rank is None else checked_rank(family.model, target.rank)
+    )
+
+
+def _read_stream(file: StreamFile, models: Choice, target: Target, timeout: float | None) -> Stream:
+    table = open_log(file.path)
+    widths = max(width_of(table, "x"), width_of(table, "observation")), width_of(table, "y")
+    log = read_log(
+        table, models.ask(partial(_layout, models, target, *widths), timeout), file.decimal
+    )
+    if len(log.streams) > 1:
+        raise InputError(table.name, "has several streams, and check plays one")
+    return Stream(log.xs, log.ys)
+
+
+def _layout(models: Choice, target: Target, x_entries: int, y_entries: int) -> Layout:
+    sizes = models.sizes_for(x_entries, y_entries)
+    family = models.with_defaults(sizes).example()
+    return Layout(models.name, family.x_space, family.y_space, {}, _most_rows(family, target))

@@ -1,0 +1,217 @@
+"""Sums and integrals of exp(-loss), for a loss of unknown place and scale. Errors are estimates.
+
+Each rule climbs from a few outcomes to the modes beside them, and works outwards from there.
+"""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from prequent_reference.exact.enclosure import Enclosure
+from prequent_reference.models.validation import Floats
+
+from ..engine import NotApplicable, tolerances
+
+Function: TypeAlias = Callable[[float], float]
+
+_MOST_STARTS, _MOST_CLIMBS = 4, 200
+_NEGLIGIBLE = 1e-17
+# Counts this near a mode are all summed. Farther out, each stride is this share of the distance.
+_DENSE_COUNTS, _STRIDE, _LARGEST_COUNT = 400, 0.01, 2**52
+_MOST_POINTS = 10_000
+
+
+def density(loss: float) -> float:
+    return math.exp(min(-loss, 600))
+
+
+def climb(loss: Function, start: float, least_step: float) -> tuple[float, float]:
+    """A mode, and a step from it over which the loss rises by less than 1."""
+    point, step = start, 1.0
+    for _ in range(_MOST_CLIMBS):
+        best = min((point - step, point + step), key=loss)
+        if loss(best) < loss(point):
+            point, step = best, 2 * step
+        elif step <= least_step or max(loss(point - step), loss(point + step)) < loss(point) + 1:
+            break
+        else:
+            step /= 2
+    return point, step
+
+
+def climb_along(loss: Callable[[Floats], float], point: Floats, axis: int) -> tuple[Floats, float]:
+    """The same, on one axis of a vector."""
+    unit = np.eye(len(point))[axis]
+    move, step = climb(cache(lambda move: loss(point + move * unit)), 0.0, 1e-12)
+    return point + move * unit, step
+
+
+def _spread(starts: Iterable[float], loss: Function) -> list[float]:
+    """A few of the starts that have mass, from one end of them to the other."""
+    possible = sorted(start for start in set(starts) if loss(start) < math.inf)
+    if not possible:
+        raise NotApplicable("no outcome with a positive density was found")
+    places = np.linspace(0, len(possible) - 1, min(len(possible), _MOST_STARTS)).round()
+    return [possible[int(place)] for place in places]
+
+
+def over_line(
+    loss: Function, starts: list[float], ends: tuple[float, float], weight: Function | None
+) -> Enclosure:
+    """If mass is missing, the line is scanned for modes that no climb reached."""
+    loss = cache(loss)
+    modes = [climb(loss, start, 1e-12) for start in _spread(starts, loss)]
+    total = _from_modes(loss, modes, ends, None)
+    if total.mid < 1 - tolerances.NORMALISED - total.radius:
+        scan = np.linspace(max(ends[0], -20), min(ends[1], 20), 4001).tolist()
+        triples = zip(scan, scan[1:], scan[2:], strict=False)
+        dips = sorted((b for a, b, c in triples if loss(a) > loss(b) <= loss(c)), key=loss)
+        modes += [(dip, 1e-4) for dip in dips[:20]]
+        total = _from_modes(loss, modes, ends, None)
+    return total if weight is None else _from_modes(loss, modes, ends, weight)
+
+
+def _from_modes(
+    loss: Function,
+    modes: list[tuple[float, float]],
+    ends: tuple[float, float],
+    weight: Function | None,
+) -> Enclosure:
+    from scipy.integrate import quad
+
+    def height(u: float) -> float:
+        return density(loss(u)) * (weight(u) if weight else 1.0)
+
+    distinct: list[tuple[float, float]] = []
+    for mode, width in modes:
+        if all(abs(mode - other) > min(width, its_width) for other, its_width in distinct):
+            distinct.append((mode, width))
+    size = max(abs(height(m + side * w)) * w for m, w in distinct for side in (-1, 0, 1))
+    cuts = {mode for mode, _ in distinct}
+    for (mode, width), side in itertools.product(distinct, (-1, 1)):
+        for reach in (width * 4.0**power for power in itertools.count()):
+            cuts.add(cut := min(max(mode + side * reach, ends[0]), ends[1]))
+            if cut in ends or abs(height(cut)) * reach <= _NEGLIGIBLE * size:
+                break
+    first, *inner, last = sorted(cuts)
+    with warnings.catch_warnings(action="ignore"):  # Slow convergence shows in the error.
+        value, error = quad(
+            height,
+            first,
+            last,
+            points=inner,
+            limit=len(inner) + 100,
+            epsabs=1e-12 * size,
+            epsrel=1e-12,
+        )
+    tail = sum(
+        _tail(height, end, step) for end, step in zip(ends, (1, -1), strict=True) if end in cuts
+    )
+    if weight and tail > tolerances.MOMENT_TAIL * size:
+        return Enclosure.estimate(math.nan, math.inf)
+    return Enclosure.estimate(value + tail / 2, error + tail)
+
+
+def _tail(height: Function, end: float, inward: int) -> float:
+    """What lies beyond an end, where a power law in y decays exponentially in u."""
+    outer, inner = abs(height(end)), abs(height(end + inward))
+    return outer / max(math.log(inner / outer), 1e-3) if outer and inner else outer
+
+
+def sum_over_counts(loss: Function, starts: list[float], weight: Function | None) -> Enclosure:
+    def counted(count: float) -> float:
+        return loss(count) if 0 <= count <= _LARGEST_COUNT else math.inf
+
+    counted = cache(counted)
+    masses: dict[int, float] = {}
+    tail = 0.0
+    for mode in {0.0, *(climb(counted, start, 1.0)[0] for start in _spread(starts, counted))}:
+        for side in (-1, 1):
+            distance = quiet = 0
+            while quiet < 3 and 0 <= (count := int(mode) + side * distance) <= _LARGEST_COUNT:
+                masses[count] = density(counted(count))
+                beyond = masses[count] * (1 + distance) * (1 + abs(weight(count)) if weight else 1)
+                quiet = quiet + 1 if beyond < _NEGLIGIBLE else 0
+                distance += 1 if distance < _DENSE_COUNTS else int(_STRIDE * distance)
+            tail += 100 * beyond if count > _LARGEST_COUNT else 0.0
+    counts = np.array(sorted(masses))
+    terms = np.array([masses[k] * (weight(k) if weight else 1.0) for k in counts.tolist()])
+    # The trapezoid rule is the sum itself where no count is passed over.
+    fine = np.trapezoid(terms, counts) + (terms[0] + terms[-1]) / 2
+    sparse = np.r_[False, np.diff(counts)[1:] > 1, False] & (np.arange(len(counts)) % 2 == 1)
+    coarse = np.trapezoid(terms[~sparse], counts[~sparse]) + (terms[0] + terms[-1]) / 2
+    if weight and tail > tolerances.MOMENT_TAIL * abs(fine):
+        return Enclosure.estimate(math.nan, math.inf)
+    return Enclosure.estimate(fine, abs(fine - coarse) + tail)
+
+
+def fitted_normal(
+    loss: Callable[[Floats], float], centre: Floats, axes: Floats
+) -> tuple[Floats, Floats]:
+    """One Newton step: the mean and a factor of the Gaussian that the loss follows along `axes`."""
+    signs, steps = list(itertools.product((1, -1), repeat=2)), list(axes.T)
+    slope = np.array([loss(centre + step) - loss(centre - step) for step in steps]) / 2
+    bend = np.array(
+        [
+            [sum(i * j * loss(centre + (i * a + j * b) / 2) for i, j in signs) for a in steps]
+            for b in steps
+        ]
+    )
+    if not np.isfinite(bend).all() or np.linalg.eigvalsh(bend)[0] <= 0:
+        raise NotApplicable("the loss is not convex in y, so no rule is sure to find its mass")
+    return centre - axes @ np.linalg.solve(bend, slope), axes @ np.linalg.inv(
+        np.linalg.cholesky(bend)
+    ).T
+
+
+def near_gaussian(loss: Callable[[Floats], float], centre: Floats, axes: Floats) -> Enclosure:
+    """Gauss-Hermite quadrature, which is exact if the loss is quadratic, whatever its moments."""
+    if 3 ** len(centre) > _MOST_POINTS:
+        raise NotApplicable("the outcome has too many entries to integrate over")
+    centre, axes = fitted_normal(loss, *fitted_normal(loss, centre, axes))
+
+    def by_rule(order: int) -> float:
+        ticks, weights = np.polynomial.hermite_e.hermegauss(order)
+        return _product_rule(loss, centre, axes, ticks, weights * np.exp(ticks**2 / 2))
+
+    coarse, fine = by_rule(2), by_rule(3)
+    if abs(fine - coarse) > 1e-3 * fine:
+        raise NotApplicable("the loss is not quadratic in y, so no rule is sure to find its mass")
+    return Enclosure.estimate(fine, abs(fine - coarse))
+
+
+def over_vectors(loss: Callable[[Floats], float], starts: Floats) -> Enclosure:
+    """About a mode. If the loss is not quadratic, by the trapezoid rule on a widening grid."""
+    centre, widths = np.array(min(starts, key=loss)), np.ones(starts.shape[1])
+    for axis in [*range(len(centre))] * 4:
+        centre, widths[axis] = climb_along(loss, centre, axis)
+    centre, axes = fitted_normal(loss, centre, np.diag(widths))
+    with suppress(NotApplicable):
+        if (total := near_gaussian(loss, centre, axes)).radius < tolerances.NORMALISED * total.mid:
+            return total
+    if len(centre) > 3:
+        raise NotApplicable("the outcome has too many entries to integrate over")
+
+    def by_rule(half: int) -> float:
+        ticks, spacing = np.linspace(-3.5, 3.5, 2 * half + 1, retstep=True)
+        return _product_rule(loss, centre, axes, np.sinh(ticks), spacing * np.cosh(ticks))
+
+    coarse, fine = (by_rule(half) for half in ((9, 14) if len(centre) == 2 else (5, 7)))
+    edge = max(density(loss(centre + side * 16.5 * step)) for step in axes.T for side in (-1, 1))
+    return Enclosure.estimate(
+        fine, abs(fine - coarse) + edge * 33 ** len(centre) * abs(np.linalg.det(axes))
+    )
+
+
+def _product_rule(
+    loss: Callable[[Floats], float], centre: Floats, axes: Floats, ticks: Floats, weights: Floats
+) -> float:
+    nodes = np.array(list(np.ndindex((len(ticks),) * len(centre))))
+    heights = [density(loss(centre + axes @ point)) for point in ticks[nodes]]
+    return float(abs(np.linalg.det(axes)) * weights[nodes].prod(axis=1) @ heights)

@@ -2,12 +2,13 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 import prequent as pq
-from prequent.claims import gp_identities, paper_claims, regret, risks, transport
+from prequent.claims import evidence, gp_identities, paper_claims, regret, risks, transport
 from prequent.engine.search import search
 from prequent_reference import exact
 from prequent_reference.exact import conjugate, gp, joint
@@ -58,6 +59,10 @@ def ball_as_box(problem, model):
 
 def backwards(update_many, self, xs, ys):
     return update_many(self, xs, 1 - np.array(ys))
+
+
+def nudged(field, total_loss, model, xs, ys):
+    return total_loss(model.replace(**{field: getattr(model, field) * (1 + 1e-6)}), xs, ys)
 
 
 HALVED = bound_times(0.5)
@@ -159,6 +164,17 @@ FAULTS = {
     "variant.second_moment": [repaired(anchor=[0.5])],
     "variant.no_remainder": [repaired(remainder=True)],
 }
+# The batch side is given a model with one field off by a part in a million.
+for name, field in {
+    "normal-inverse-gamma": "scale",
+    "gamma-poisson": "rate",
+    "dirichlet-categorical": "concentration",
+    "logistic": "prior_var",
+    "varying-state-space": "prior_cov",
+    "hmm": "sds",
+    "changepoint": "scale",
+}.items():
+    FAULTS[f"{name}.telescoping"] = [wrapping(evidence, "total_loss", partial(nudged, field))]
 # Every other claim is an inequality close enough to its bound that a halved constant breaks it.
 PLANTED = [
     pytest.param(name, plant, id=f"{name}-{k}")

@@ -294,7 +294,7 @@ GROUPS = RANDOM.zipf(1.8, 600).clip(max=5)
 
 
 def test_a_loss_far_below_exact_bayes_is_not_close_to_it():
-    runs = [Run(np.array([loss]), budget={"m": m}) for m, loss in enumerate([-3.3, 0.005, 0.0])]
+    runs = [Run(np.array([loss]), size={"m": m}) for m, loss in enumerate([-3.3, 0.005, 0.0])]
     assert first_enough(runs, runs[-1], 0.01).budget == {"m": 1}
 
 
@@ -366,7 +366,7 @@ def test_an_order_that_drives_the_answer_is_pointed_out(monkeypatch):
 
 @pytest.mark.parametrize(("seconds", "said"), [(1.0, False), (3.0, True)])
 def test_a_budget_dearer_than_exact_bayes_is_pointed_out(seconds, said):
-    chosen = Run(np.zeros(1), seconds, budget={"J": 9})
+    chosen = Run(np.zeros(1), seconds, size={"J": 9})
     assert bool(cost_remark(Ladder([chosen], Run(np.zeros(1), 2.0), None, None, chosen))) == said
 
 

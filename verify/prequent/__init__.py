@@ -31,7 +31,8 @@ _NAMES = {
         "Bernoulli Categorical Discrete Draws Marginals MultivariateNormal NegativeBinomial Normal "
         "Point StudentT "
         "BetaBernoulli KernelGP LinearGaussian LinearGibbs Ridge SequenceModel SpectralGP "
-        "StateSpace"
+        "StateSpace Changepoint DirichletCategorical DiscountedRidge GammaPoisson HiddenMarkov "
+        "InducingGP Logistic NormalInverseGamma Step VaryingStateSpace"
     ),
     "prequent_reference.online": "Langevin SparseGP TruncatedPosterior default_schedule",
     "prequent_reference.exact": "Enclosure",

@@ -12,8 +12,8 @@ from .forecasts import ROUNDING, Forecasts, batch_loss, forecasts, largest_so_fa
 def earlier_sums(xs: Integers, values: Floats) -> Floats:
     """For each round, the sum of `values` over the earlier rounds with the same x."""
     order = np.argsort(xs, kind="stable")
-    running = np.cumsum(values[order]) - values[order]
-    result = np.empty(len(xs))
+    running = np.cumsum(values[order], axis=0) - values[order]
+    result = np.empty(values.shape)
     result[order] = running - running[np.searchsorted(xs[order], xs[order])]
     return result
 

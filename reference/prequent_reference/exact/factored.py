@@ -51,7 +51,7 @@ def _triangle(rows: Floats) -> Floats:
     return np.asarray(np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]]))
 
 
-def _regression(design: Callable[[slice], Floats], dim: int, ys: Floats) -> Moments:
+def regression(design: Callable[[slice], Floats], dim: int, ys: Floats) -> Moments:
     """Unit prior and unit noise. A block of rounds is conditioned at once, by one QR."""
     mean, var, condition = np.empty((3, len(ys)))
     state: Floats = np.eye(dim + 1)
@@ -81,7 +81,7 @@ def linear(model: Ridge | LinearGaussian, xs: Floats, ys: Floats) -> Moments:
         return linear(model.replace(dim=len(xs)), _triangle(xs.T).T, ys)
     sd, expected = np.sqrt(model.noise_var), xs @ model.prior_mean
     factor = square_root(model.prior_cov) / sd
-    unit = _regression(lambda part: xs[part] @ factor, model.dim, (ys - expected) / sd)
+    unit = regression(lambda part: xs[part] @ factor, model.dim, (ys - expected) / sd)
     return _scalar(expected + sd * unit.mean, model.noise_var * unit.cov, unit)
 
 
@@ -94,7 +94,7 @@ def sparse(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> Moments:
         tails[part] += (values[:, rank:] ** 2).sum(axis=1)
         return np.array(values[:, :rank] / sd)
 
-    unit = _regression(design, rank, ys / sd)
+    unit = regression(design, rank, ys / sd)
     return _scalar(sd * unit.mean, sd**2 * unit.cov + tails, unit)
 
 

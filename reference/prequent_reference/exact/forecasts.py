@@ -3,14 +3,16 @@
 Each model's module registers its own answers with the three functions here.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
+from flint import arb
 
-from ..models.base import Model
+from ..models.base import Model, is_built_in
 from ..models.validation import Floats, InputError
 from .enclosure import Enclosure
 
@@ -48,6 +50,12 @@ class Forecasts:
     magnitude: Floats | float = 1.0
     surprise: Floats | float = 0.0
 
+    def certified_by(self, losses: Iterable[arb]) -> "Forecasts":
+        """With the same losses from ball arithmetic in place of its own."""
+        enclosed = [Enclosure.of(loss) for loss in losses]
+        loss, radius = np.array([(value.mid, value.radius) for value in enclosed]).T
+        return replace(self, loss=loss, loss_error=radius, rigorous=True)
+
     @classmethod
     def of_losses(cls, losses: list[Enclosure], condition: Floats) -> "Forecasts":
         loss, radius = np.array([(value.mid, value.radius) for value in losses]).T
@@ -71,7 +79,14 @@ def forecasts(
 @singledispatch
 def batch_loss(model: Model, xs: Any, ys: Floats) -> Enclosure:
     """-log of the evidence, from all the validated rows at once and never from `forecasts`."""
+    if is_built_in(type(model)):
+        raise InputError("model", f"the predictions of {model.name} are not those of one joint law")
     raise _not_built_in(model)
+
+
+def has_evidence(model: Model) -> bool:
+    """Whether its losses telescope, so that there is a `batch_loss`."""
+    return type(model) in batch_loss.registry
 
 
 @singledispatch
@@ -86,3 +101,13 @@ def _not_built_in(model: Model) -> InputError:
 def largest_so_far(values: Floats) -> Floats:
     """As a condition number: it starts at 1, and never falls."""
     return np.maximum.accumulate(np.maximum(values, 1))
+
+
+def falls(log_evidences: list[arb]) -> list[arb]:
+    """Each round's loss, from the log evidence after each round: the identity (5)."""
+    return [before - after for before, after in itertools.pairwise([arb(0), *log_evidences])]
+
+
+def scalar_moments(mean: Floats, var: Floats) -> dict[str, Floats]:
+    """As `Forecasts.parameters` holds them."""
+    return {"mean": mean[:, None], "var": var[:, None, None]}

@@ -58,7 +58,7 @@ def _linear(model: Linear, xs: Floats) -> tuple[Joint, Latent]:
     return Joint(means, observed), Latent(mean, cov, stacked.transpose())
 
 
-def _correlation(model: KernelGP, first: list[float], second: list[float]) -> arb:
+def correlation(model: KernelGP, first: list[float], second: list[float]) -> arb:
     gap = total(square(arb(a) - b) for a, b in zip(first, second, strict=True))
     gap /= square(arb(model.lengthscale))
     if model.kernel == "rbf":
@@ -78,11 +78,11 @@ def outcomes(model: Gaussian, xs: Floats) -> Joint:
         return _linear(model, xs)[0]
     points, cov = xs.tolist(), diagonal([arb(model.amplitude) + model.noise_var] * len(xs))
     for i, j in zip(*(ends.tolist() for ends in np.tril_indices(len(xs), -1)), strict=True):
-        cov[i, j] = cov[j, i] = model.amplitude * _correlation(model, points[i], points[j])
+        cov[i, j] = cov[j, i] = model.amplitude * correlation(model, points[i], points[j])
     return Joint([arb(0)] * len(xs), cov)
 
 
-def _residuals(law: Joint, ys: Floats) -> list[arb]:
+def residuals(law: Joint, ys: Floats) -> list[arb]:
     return [y - mean for y, mean in zip(ys.ravel().tolist(), law.mean, strict=True)]
 
 
@@ -94,7 +94,7 @@ def rounds(model: Gaussian, xs: Floats, ys: Floats) -> tuple[list[arb], list[arb
 
     def compute(_: int) -> list[arb]:
         law = outcomes(model, xs)
-        *work, news = eliminate([*law.cov.tolist(), [*_residuals(law, ys), arb(0)]], len(values))
+        *work, news = eliminate([*law.cov.tolist(), [*residuals(law, ys), arb(0)]], len(values))
         losses = []
         means.clear()
         covs.clear()
@@ -119,7 +119,7 @@ def rounds(model: Gaussian, xs: Floats, ys: Floats) -> tuple[list[arb], list[arb
 def total_loss(model: Gaussian, xs: Floats, ys: Floats) -> Enclosure:
     def compute(_: int) -> list[arb]:
         law = outcomes(model, xs)
-        return [-log_evidence(law.cov, _residuals(law, ys))]
+        return [-log_evidence(law.cov, residuals(law, ys))]
 
     return Enclosure.of(refined(compute)[0])
 
@@ -132,7 +132,7 @@ def latent_posterior(model: Linear, xs: Floats, ys: Floats) -> tuple[Floats, Flo
     def compute(_: int) -> list[arb]:
         law, prior = _linear(model, xs)
         gain = law.cov.solve(prior.cross.transpose(), nonstop=True).transpose()
-        mean = prior.mean + gain * column(_residuals(law, ys))
+        mean = prior.mean + gain * column(residuals(law, ys))
         return [*mean.entries(), *(prior.cov - gain * prior.cross.transpose()).entries()]
 
     values = midpoints(column(refined(compute)))[:, 0]

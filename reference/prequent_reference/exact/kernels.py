@@ -63,7 +63,7 @@ def _periodic(model: SpectralGP, first: Floats, second: Floats) -> Floats:
     return result
 
 
-def _stationary(model: KernelGP, first: Floats, second: Floats) -> Floats:
+def stationary(model: KernelGP, first: Floats, second: Floats) -> Floats:
     r = cdist(first, second) / model.lengthscale
     if model.kernel == "rbf":
         return np.array(model.amplitude * np.exp(-r * r / 2))
@@ -82,7 +82,7 @@ def gram(model: KernelGP | SpectralGP, xs: Floats) -> tuple[Floats, float]:
     for start in range(0, len(xs), 64):
         rows, before = slice(start, start + 64), slice(0, start + 64)
         if isinstance(model, KernelGP):
-            result[rows, before] = _stationary(model, xs[rows], xs[before])
+            result[rows, before] = stationary(model, xs[rows], xs[before])
         elif model.dim == 1:
             result[rows, before] = _periodic(model, xs[rows], xs[before])
         else:

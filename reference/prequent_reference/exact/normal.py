@@ -96,7 +96,9 @@ def from_moments(
         loss, loss_error = np.array([(value.mid, value.radius) for value in certified]).T
     else:
         error = error * magnitude
-        loss_error = error * (1 + surprise) ** 2 + ROUNDING * np.abs(loss)
+        loss_error = (error + _rounded_covariance(cov)) * (1 + surprise) ** 2 + ROUNDING * np.abs(
+            loss
+        )
     return Forecasts(
         loss=loss,
         loss_error=loss_error,
@@ -107,6 +109,15 @@ def from_moments(
         surprise=surprise,
         rigorous=bool(certified),
     )
+
+
+def _rounded_covariance(cov: Floats) -> Floats | float:
+    """Outputs that are all but collinear leave a small eigenvalue, which float64 holds coarsely."""
+    if cov.shape[1] == 1 or not np.isfinite(cov).all():
+        return 0.0
+    sds = np.sqrt(np.diagonal(cov, axis1=1, axis2=2))
+    least = np.linalg.eigvalsh(cov / (sds[:, :, None] * sds[:, None]))[:, 0]
+    return np.asarray(cov.shape[1] * ROUNDING / np.maximum(least, ROUNDING))
 
 
 def normal_losses(mean: Floats, cov: Floats, ys: Floats) -> tuple[Floats, Floats]:

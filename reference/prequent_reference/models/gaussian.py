@@ -9,10 +9,10 @@ from .validation import Floats, InputError, frozen_array, one_of, positive, real
 
 KERNELS = ("rbf", "matern32", "matern52")
 # A covariance that was computed, or printed to 13 digits, is symmetric and positive to this share.
-_ROUNDING = 1e-12
+COVARIANCE_ROUNDING = 1e-12
 
 
-def _square(name: str, value: Any, size: int | None) -> Floats:
+def square_matrix(name: str, value: Any, size: int | None) -> Floats:
     matrix = frozen_array(name, value, 2)
     if matrix.shape != (size or len(matrix),) * 2:
         expected = f"{size} x {size}" if size else "square"
@@ -20,14 +20,14 @@ def _square(name: str, value: Any, size: int | None) -> Floats:
     return matrix
 
 
-def _covariance(name: str, value: Any, size: int | None, definite: bool = False) -> Floats:
-    matrix = _square(name, value, size)
+def covariance_matrix(name: str, value: Any, size: int | None, definite: bool = False) -> Floats:
+    matrix = square_matrix(name, value, size)
     scales = np.sqrt(np.abs(np.diag(matrix)))
-    if (np.abs(matrix - matrix.T) > _ROUNDING * np.outer(scales, scales)).any():
+    if (np.abs(matrix - matrix.T) > COVARIANCE_ROUNDING * np.outer(scales, scales)).any():
         raise InputError(name, "must be symmetric")
     scales[scales == 0] = 1
     least = np.linalg.eigvalsh(matrix / np.outer(scales, scales))[0]
-    if least < (_ROUNDING if definite else -_ROUNDING):
+    if least < (COVARIANCE_ROUNDING if definite else -COVARIANCE_ROUNDING):
         raise InputError(name, f"must be positive {'definite' if definite else 'semidefinite'}")
     return frozen_array(name, (matrix + matrix.T) / 2, 2)
 
@@ -89,7 +89,7 @@ class LinearGaussian(Model):
         mean = frozen_array("prior_mean", self.prior_mean, 1)
         self._store(
             prior_mean=mean,
-            prior_cov=_covariance("prior_cov", self.prior_cov, len(mean)),
+            prior_cov=covariance_matrix("prior_cov", self.prior_cov, len(mean)),
             noise_var=positive("noise_var", self.noise_var),
         )
 
@@ -125,10 +125,10 @@ class StateSpace(Model):
         mean = frozen_array("prior_mean", self.prior_mean, 1)
         self._store(
             prior_mean=mean,
-            prior_cov=_covariance("prior_cov", self.prior_cov, len(mean)),
-            transition=_square("transition", self.transition, len(mean)),
-            process_cov=_covariance("process_cov", self.process_cov, len(mean)),
-            noise_cov=_covariance("noise_cov", self.noise_cov, None, definite=True),
+            prior_cov=covariance_matrix("prior_cov", self.prior_cov, len(mean)),
+            transition=square_matrix("transition", self.transition, len(mean)),
+            process_cov=covariance_matrix("process_cov", self.process_cov, len(mean)),
+            noise_cov=covariance_matrix("noise_cov", self.noise_cov, None, definite=True),
         )
 
     @property

@@ -80,6 +80,13 @@ def frozen_array(name: str, value: Any, ndim: int) -> Floats:
     return result
 
 
+def positive_array(name: str, value: Any) -> Floats:
+    array = frozen_array(name, value, 1)
+    for entry in (array.min(), array.max()):
+        positive(name, entry)
+    return array
+
+
 def real_rows(name: str, values: Any, shape: tuple[int, ...] = ()) -> Floats:
     """Finite rows of one shape. A row that is a single number may be bare or in a list."""
     rows = np.ascontiguousarray(_stack(name, values, shape), dtype=np.float64)
@@ -93,6 +100,37 @@ def binary_rows(name: str, values: Any) -> Floats:
     rows = real_rows(name, values)
     require(name, rows, (rows == 0) | (rows == 1), "is not a Bernoulli outcome, 0 or 1")
     return rows
+
+
+def gapped_rows(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    """The same, but an entry may be NaN."""
+    rows = np.ascontiguousarray(_stack(name, values, shape), dtype=np.float64)
+    real_rows(name, np.where(np.isnan(rows), 0.0, rows), shape)
+    return rows
+
+
+def count_rows(name: str, values: Any) -> Floats:
+    rows = real_rows(name, values)
+    counts = (rows >= 0) & (rows < 2.0**53) & (rows == np.floor(rows))
+    require(name, rows, counts, "is not a count, a whole number from 0 to 2^53")
+    return rows
+
+
+def label_rows(name: str, values: Any, count: int) -> Floats:
+    if count == 2:
+        return binary_rows(name, values)
+    rows = real_rows(name, values)
+    require(name, rows, np.isin(rows, np.arange(count)), f"is not a label from 0 to {count - 1}")
+    return rows
+
+
+def no_rows(name: str, values: Any) -> Floats:
+    """The inputs of a model that has none: an empty row for each None."""
+    if not (isinstance(values, np.ndarray) and values.size == 0):
+        for row, value in enumerate(values):
+            if value is not None and np.size(value):
+                raise InputError(name, f"must be None, got {value!r}", row)
+    return np.zeros((len(values), 0))
 
 
 def index_rows(name: str, values: Any, low: int) -> Integers:

@@ -68,6 +68,8 @@ NORMALISED = 1e-7
 # Added to both covariances, as a share of the trace, before W2. Without it the root of a rounding
 # error in a direction of no variance would count.
 JITTER = 1e-8
+# A state that is all but known is judged beside this share of its mean, whose rounding remains.
+LEAST_SPREAD = 1e-5
 # The effect of rounded inputs is the largest seen in a few random roundings, times this.
 ROUNDED_INPUTS = 6.0
 # A log so coarse that most rows could be off by this much cannot pass.

@@ -7,10 +7,11 @@ import numpy as np
 
 from prequent_reference.exact.factored import square_root
 from prequent_reference.exact.joint import latent_posterior
-from prequent_reference.models import Floats, StateSpace
+from prequent_reference.models import Floats, StateSpace, Step, VaryingStateSpace
 
 from ..spaces import Reals, Space
 from ..spaces.reals import Matrices
+from .choice import family_of
 from .common.beliefs import Belief, Moments
 from .common.family import rounds_until
 from .common.fields import MOST_MATRIX, Fields, covariances, means, transitions
@@ -69,6 +70,15 @@ class StateSpaceFamily(Linear[StateSpace], GaussianFamily[StateSpace]):
 
     def posterior(self, xs: Floats, ys: Floats, rank: int | None, size: int) -> Belief:
         return Moments(*latent_posterior(self.model, xs, ys))
+
+    def smoothed(self, xs: Floats, ys: Floats) -> list[Belief]:
+        """This is the varying model with nothing but the observation matrix changing."""
+        model = self.model
+        fixed = model.noise_cov, model.transition, model.process_cov, np.zeros(model.dim)
+        varying = VaryingStateSpace(
+            prior_mean=model.prior_mean, prior_cov=model.prior_cov, outputs=model.outputs
+        )
+        return family_of(varying).smoothed(varying.inputs([Step(x, *fixed) for x in xs]), ys)
 
     def misreadings(self) -> Iterator[Misreading]:
         model, move = self.model, self.model.transition

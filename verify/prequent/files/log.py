@@ -9,7 +9,7 @@ from prequent_reference.models.validation import Floats, InputError, Integers
 
 from ..spaces.base import Rows, Space
 from .cells import Format, Numbers
-from .log_columns import PREDICTED, prediction_groups, required_group, spellings
+from .log_columns import PREDICTED, group, prediction_groups, required_group, spellings
 from .table import Table, listed, normalised
 
 _MOST_STREAMS = 10_000
@@ -95,10 +95,7 @@ class _Cells:
 
 
 def read_log(table: Table, layout: Layout, decimal: str | None = None) -> Log:
-    x_names, y_names = (
-        [name for group in space.columns(stem).items() for name in required_group(table, *group)]
-        for stem, space in (("x", layout.x_space), ("y", layout.y_space))
-    )
+    x_names, y_names = _names(table, layout.x_space, "x"), _names(table, layout.y_space, "y")
     groups = prediction_groups(table, layout.quantities)
     if layout.quantities and not groups:
         problem = f"there is no prediction to check; a {layout.name} log needs one of the columns"
@@ -108,10 +105,11 @@ def read_log(table: Table, layout: Layout, decimal: str | None = None) -> Log:
 
     cells = _Cells(table, layout, decimal)
     predicted = [name for names in groups.values() for name in names]
-    lines, columns = cells.read(x_names, y_names + predicted)
+    lines, columns = cells.read([name for name in x_names if name], y_names + predicted)
 
     def side_by_side(names: list[str]) -> Rows:
-        return np.column_stack([columns.pop(name) for name in names] or [np.zeros((len(lines), 0))])
+        present = [columns.pop(name) if name else np.zeros(len(lines)) for name in names]
+        return np.column_stack(present or [np.zeros((len(lines), 0))])
 
     def validated(stem: str, space: Space, names: list[str]) -> Rows:
         try:
@@ -138,11 +136,24 @@ def read_log(table: Table, layout: Layout, decimal: str | None = None) -> Log:
         xs=xs,
         ys=np.asarray(ys, dtype=float),
         predictions=predictions,
-        input_formats=[cells.formats[name] for name in x_names + y_names],
+        input_formats=[cells.formats.get(name, Format()) for name in x_names + y_names],
         streams=_streams(table, lines, columns, list(cells.stream_labels)),
         ignored=[label for label in table.labels if label and normalised(label) not in used],
         comments=table.comments,
     )
+
+
+def _names(table: Table, space: Space, stem: str) -> list[str]:
+    """The column of each entry of a value; "" for one that the log may leave out, and does."""
+    names = []
+    for part, size in space.columns(stem).items():
+        is_optional = part in space.optional_columns
+        names += (
+            (group(table, part, size) or [""] * size)
+            if is_optional
+            else required_group(table, part, size)
+        )
+    return names
 
 
 def _are_labels(values: Floats) -> bool:

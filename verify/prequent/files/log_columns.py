@@ -42,9 +42,9 @@ def column_names(stem: str, size: int) -> list[str]:
     return [stem] if size == 1 else [f"{stem}{k}" for k in range(size)]
 
 
-def width_of(table: Table, stem: str) -> int:
+def width_of(columns: Collection[str], stem: str) -> int:
     """How many columns hold `stem`, for a model whose sizes are yet to be chosen."""
-    return max(1, sum(bool(re.fullmatch(rf"{stem}_?\d+", name)) for name in table.names))
+    return max(1, sum(bool(re.fullmatch(rf"{stem}_?\d+", name)) for name in columns))
 
 
 def group(table: Table, stem: str, size: int) -> list[str]:

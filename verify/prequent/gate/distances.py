@@ -84,8 +84,8 @@ class Distances:
         )
 
     def _normal(self, law: MultivariateNormal, exact: Moments) -> Comparison:
-        # A state that is known exactly has no spread, so its own size stands in.
-        spread = math.sqrt(np.trace(exact.cov)) or float(np.abs(exact.mean).max()) or 1.0
+        least = tolerances.LEAST_SPREAD * float(np.abs(exact.mean).max())
+        spread = max(math.sqrt(np.trace(exact.cov)), least) or 1.0
         jitter = tolerances.JITTER * spread**2 * np.eye(len(exact.cov))
         ours, theirs = (
             MultivariateNormal(side.mean, factor=square_root((side.cov + side.cov.T) / 2 + jitter))

@@ -42,7 +42,7 @@ def subject_of(
 ) -> Subject:
     models, target = Choice.of(model, params), Target(**promises)
     if isinstance(stream, StreamFile):
-        stream = _read_stream(stream, models, target, timeout)
+        models, stream = _read_stream(stream, models, target, timeout)
     subject = Subject(make=Named.of(make).tried(timeout), models=models, target=target, deep=deep)
     fitted = models.ask(partial(_fitted, models, target, stream), timeout)
     chosen = models.with_defaults(fitted.sizes)
@@ -58,7 +58,8 @@ class _Fitted(NamedTuple):
 
 
 def _fitted(models: Choice, target: Target, stream: tuple[Any, Any] | None) -> _Fitted:
-    sizes = {} if stream is None else models.sizes_for(*map(_entries, stream))
+    stem = models.family_class().sized_by
+    sizes = {} if stream is None else models.sizes_for(*(_entries(rows, stem) for rows in stream))
     models = models.with_defaults(sizes)
     family = models.example()
     limit, remarks = _most_rows(family, target), models.examined()
@@ -67,12 +68,16 @@ def _fitted(models: Choice, target: Target, stream: tuple[Any, Any] | None) -> _
     xs, ys = family.model.rows(*stream)
     if not 0 < len(ys) <= limit:
         raise InputError("stream", f"needs from 1 to {limit:,} rows, got {len(ys):,}")
-    return _Fitted(sizes, Stream(xs, ys), remarks)
+    return _Fitted(
+        sizes, Stream(xs, ys), remarks + (() if target.contracts_only else family.remarks(xs))
+    )
 
 
-def _entries(rows: Any) -> int:
-    """How many numbers the first row has."""
-    return math.prod(np.shape(next(iter(rows), 0))) if np.iterable(rows) else 1
+def _entries(rows: Any, stem: str) -> int:
+    """How many numbers the first row has; or its part of this name, if it has parts."""
+    first = next(iter(rows), 0) if np.iterable(rows) else 0
+    part: Any = first.get(stem) if isinstance(first, Mapping) else getattr(first, stem, first)
+    return math.prod(np.shape(part))
 
 
 def _most_rows(family: Family[Any], target: Target) -> int:
@@ -83,18 +88,21 @@ def _most_rows(family: Family[Any], target: Target) -> int:
     )
 
 
-def _read_stream(file: StreamFile, models: Choice, target: Target, timeout: float | None) -> Stream:
+def _read_stream(
+    file: StreamFile, models: Choice, target: Target, timeout: float | None
+) -> tuple[Choice, Stream]:
     table = open_log(file.path)
-    widths = max(width_of(table, "x"), width_of(table, "observation")), width_of(table, "y")
-    log = read_log(
-        table, models.ask(partial(_layout, models, target, *widths), timeout), file.decimal
-    )
+    sizes, layout = models.ask(partial(_layout, models, target, list(table.names)), timeout)
+    log = read_log(table, layout, file.decimal)
     if len(log.streams) > 1:
         raise InputError(table.name, "has several streams, and check plays one")
-    return Stream(log.xs, log.ys)
+    return models.with_defaults(sizes), Stream(log.xs, log.ys)
 
 
-def _layout(models: Choice, target: Target, x_entries: int, y_entries: int) -> Layout:
-    sizes = models.sizes_for(x_entries, y_entries)
+def _layout(models: Choice, target: Target, columns: list[str]) -> tuple[dict[str, int], Layout]:
+    widths = (width_of(columns, stem) for stem in (models.family_class().sized_by, "y"))
+    sizes = models.sizes_for(*widths)
     family = models.with_defaults(sizes).example()
-    return Layout(models.name, family.x_space, family.y_space, {}, _most_rows(family, target))
+    return sizes, Layout(
+        models.name, family.x_space, family.y_space, {}, _most_rows(family, target)
+    )

@@ -12,7 +12,7 @@ from hypothesis.strategies import SearchStrategy
 from numpy.typing import NDArray
 
 from prequent_reference.exact.enclosure import Enclosure
-from prequent_reference.models.validation import Floats, InputError
+from prequent_reference.models.validation import Floats, InputError, no_rows
 
 # Values as the harness holds them: a numeric array, with one row a round.
 Rows: TypeAlias = NDArray[Any]
@@ -77,6 +77,11 @@ class Space(ABC):
     def columns(self, stem: str) -> dict[str, int]:
         """The groups of columns that hold a value, each with its number of entries."""
         return {stem: self.size}
+
+    @property
+    def optional_columns(self) -> frozenset[str]:
+        """The groups that are 0 if a log leaves them out."""
+        return frozenset()
 
     def restored(self, rows: Rows) -> Rows:
         """Values that rounding has moved just outside the space, put back."""
@@ -149,11 +154,7 @@ class Nothing(Space):
         return (0,)
 
     def rows(self, name: str, values: Any) -> Rows:
-        if not (isinstance(values, np.ndarray) and values.size == 0):
-            for row, value in enumerate(values):
-                if value is not None and np.size(value):
-                    raise InputError(name, f"must be None, got {value!r}", row)
-        return np.zeros((len(values), 0))
+        return no_rows(name, values)
 
     def give(self, value: Rows) -> None:
         return None

@@ -11,7 +11,7 @@ from hypothesis.strategies import SearchStrategy
 from numpy.typing import NDArray
 
 from prequent_reference.exact.enclosure import Enclosure
-from prequent_reference.models.validation import Floats, index_rows, real_rows, require, whole
+from prequent_reference.models.validation import Floats, count_rows, index_rows, label_rows, whole
 
 from .base import Loss, Rows, Space
 from .integrals import density, sum_over_counts
@@ -27,10 +27,7 @@ class Counts(Space):
     is_discrete = True
 
     def rows(self, name: str, values: Any) -> Rows:
-        rows = real_rows(name, values)
-        counts = (rows >= 0) & (rows < _MOST_COUNT) & (rows == np.floor(rows))
-        require(name, rows, counts, "is not a count, a whole number from 0 to 2^53")
-        return rows.astype(np.int64)
+        return count_rows(name, values).astype(np.int64)
 
     def inputs(self) -> SearchStrategy[int]:
         return st.sampled_from([2, 0, 1, 3, 5, 12])
@@ -88,12 +85,7 @@ class Labels(Space):
         return {"true": "1", "false": "0", "yes": "1", "no": "0"} if self.count == 2 else {}
 
     def rows(self, name: str, values: Any) -> Rows:
-        rows = real_rows(name, values)
-        what = (
-            "a Bernoulli outcome, 0 or 1" if self.count == 2 else f"a label, 0 to {self.count - 1}"
-        )
-        require(name, rows, np.isin(rows, np.arange(self.count)), f"is not {what}")
-        return rows.astype(np.int64)
+        return label_rows(name, values, self.count).astype(np.int64)
 
     def inputs(self) -> SearchStrategy[int]:
         return st.integers(1, self.count).map(lambda label: label % self.count)

@@ -44,7 +44,7 @@ class Chances:
 
 @dataclass(frozen=True)
 class Undefined:
-    """A posterior that cannot be compared yet, as when it has no variance."""
+    """A posterior that no learner can be held to, for this reason."""
 
     reason: str
 

@@ -116,10 +116,14 @@ def _negative_binomial(law: laws.NegativeBinomial, space: Space) -> Density | No
         return None
     n, p = law.n, law.p
     return Density(
-        lambda ys: np.asarray(betaln(n, ys + 1) + np.log(n + ys) - n * np.log(p) - xlog1py(ys, -p)),
+        lambda ys: negative_binomial_losses(n, p, ys),
         lambda random: random.negative_binomial(n, p),
         lambda: (n * (1 - p) / p, n * (1 - p) / p**2),
     )
+
+
+def negative_binomial_losses(n: Any, p: Any, ys: Floats) -> Floats:
+    return np.asarray(betaln(n, ys + 1) + np.log(n + ys) - n * np.log(p) - xlog1py(ys, -p))
 
 
 @density_of.register

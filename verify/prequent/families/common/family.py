@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, get_arg
 import numpy as np
 
 from prequent_reference.exact.enclosure import Enclosure
-from prequent_reference.exact.forecasts import Forecasts, batch_loss, forecasts
+from prequent_reference.exact.forecasts import Forecasts, batch_loss, forecasts, has_evidence
 from prequent_reference.models.base import Model
 from prequent_reference.models.validation import Floats, InputError
 
@@ -38,6 +38,7 @@ class Family(ABC, Generic[M]):
 
     Attributes:
         sizes: Sizes that follow from the fields, but that `--set` may ask for.
+        sized_by: The columns, or the attribute of x, whose entries `sizes_for` is given.
         has_density: Whether exp(-loss) is a probability law in y.
         has_condition: Whether the reference says how far rounding can be magnified.
         keeps_history: Whether a learner is expected to work on all that it has seen, each round.
@@ -49,6 +50,7 @@ class Family(ABC, Generic[M]):
     """
 
     sizes: ClassVar[tuple[str, ...]] = ()
+    sized_by: ClassVar[str] = "x"
     has_density: ClassVar[bool] = True
     has_condition: ClassVar[bool] = True
     keeps_history: ClassVar[bool] = False
@@ -172,7 +174,13 @@ class Family(ABC, Generic[M]):
 
     def total_loss(self, xs: Rows, ys: Floats) -> Enclosure:
         """-log of the evidence, by another route than `forecasts`."""
+        if not has_evidence(self.model):
+            raise NotApplicable("this model's predictions are not those of one joint law")
         return batch_loss(self.model, xs, ys)
+
+    def remarks(self, xs: Rows) -> tuple[str, ...]:
+        """What a report has to say about the reference for a user's own inputs."""
+        return ()
 
     def total_probability(self, loss: Loss, reference: "Reference") -> Enclosure:
         """The integral of exp(-loss) over y, for a loss at the stream's last input."""
@@ -180,6 +188,10 @@ class Family(ABC, Generic[M]):
 
     def is_finite(self, xs: Rows, ys: Floats) -> bool:
         """Whether the exact loss in the last of these rounds is finite in float64."""
+        return True
+
+    def has_posterior(self, rounds: int) -> bool:
+        """Whether a learner can state one after so many rounds."""
         return True
 
     def posterior(self, xs: Rows, ys: Floats, rank: int | None, size: int) -> Belief:

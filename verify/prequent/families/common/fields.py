@@ -1,7 +1,7 @@
 """Draw a model's fields, within whatever the user has pinned or narrowed."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,8 +47,13 @@ class Fields:
         chosen: _Value = self.chosen[name]
         return chosen
 
-    def size(self, name: str, most: int, *arrays: str, limit: int = MOST_DIM) -> int:
-        """That of the pinned `arrays`, or the one asked for, or any up to `most`."""
+    def size(
+        self, name: str, most: int, *arrays: str, limit: int = MOST_DIM, usual: Sequence[int] = ()
+    ) -> int:
+        """That of the pinned `arrays`, or the one asked for, or one of the `usual` sizes.
+
+        Those are by default all up to `most`.
+        """
         wanted = self.chosen.pop(name, None)
         for value in (self.chosen[array] for array in arrays if array in self.chosen):
             if isinstance(value, list | tuple | np.ndarray):
@@ -57,7 +62,7 @@ class Fields:
         if wanted is not None:
             return whole(name, wanted, high=limit)
         # The simplest case has two dimensions, where more can go wrong than in one.
-        return self.draw(st.sampled_from([2, 1, *range(3, most + 1)]))
+        return self.draw(st.sampled_from(usual or [2, 1, *range(3, most + 1)]))
 
 
 def narrowing(

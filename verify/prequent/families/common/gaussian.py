@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from prequent_reference.exact.enclosure import Enclosure
 from prequent_reference.exact.factored import square_root
@@ -25,6 +26,11 @@ _MOST_HALVINGS = 20
 
 def normal_draw(cov: Floats, random: np.random.Generator) -> Floats:
     return np.asarray(square_root(cov) @ random.standard_normal(len(cov)))
+
+
+def typical_sd(shape: float, scale: float, random: np.random.Generator) -> float:
+    """From an inverse gamma law of the variance, short of a tail that may reach past float64."""
+    return math.sqrt(scale / max(gammaincinv(shape, random.uniform(0.05, 1)), 1e-6 * min(shape, 1)))
 
 
 def regression_rows(features: int) -> int:
@@ -81,7 +87,7 @@ class GaussianFamily(Family[M]):
             ),
         }
         for hint, change in changes.items():
-            yield Mistake(hint, partial(_with_variance, reference, change))
+            yield Mistake(hint, partial(with_variance, reference, change))
         hint = "the residual is taken from the corrected mean. Is it scored after learning?"
         yield Mistake(hint, partial(self._corrected, reference, keep_variance=True))
         yield without_two_pi(reference)
@@ -100,7 +106,7 @@ class GaussianFamily(Family[M]):
         return _normal_track(mean, var if keep_variance else 2 * noise - share @ noise, ys)
 
 
-def _with_variance(reference: Reference, change: Callable[[Floats], Floats]) -> Track:
+def with_variance(reference: Reference, change: Callable[[Floats], Floats]) -> Track:
     return _normal_track(reference.track["mean"], change(reference.track["var"]), reference.ys)
 
 

@@ -19,7 +19,7 @@ from prequent_reference.models import laws
 from prequent_reference.models.validation import Floats
 
 from ...spaces import Labels, Space
-from .densities import covariance, density_of
+from .densities import covariance, density_of, student_losses
 
 Track: TypeAlias = dict[str, Floats]
 # One round of a track.
@@ -140,6 +140,23 @@ class Labelled(Predictive):
         p = track["p"]
         chances = np.where(ys, p, 1 - p) if p.ndim == 1 else p[np.arange(len(p)), ys.astype(int)]
         return np.asarray(-np.log(chances))
+
+
+@dataclass(frozen=True)
+class Student(Predictive):
+    @property
+    def columns(self) -> dict[str, int]:
+        return super().columns | dict.fromkeys(sorted(self.parameters), 1)
+
+    @property
+    def parameters(self) -> frozenset[str]:
+        return frozenset({"df", "loc", "scale"})
+
+    def _losses(self, track: Track, ys: Floats) -> Floats:
+        return student_losses(track["df"], track["loc"], track["scale"], ys)
+
+    def unit(self, name: str, exact: Mapping[str, Floats], resolution: float) -> Floats:
+        return exact["scale"] if name == "loc" else super().unit(name, exact, resolution)
 
 
 @dataclass(frozen=True)

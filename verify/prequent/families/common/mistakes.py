@@ -64,6 +64,14 @@ def with_losses(reference: "Reference", hint: str, change: Callable[[Floats], Fl
     return Mistake(hint, track)
 
 
+def by_losses(reference: "Reference", losses: Callable[[Floats], Floats]) -> Track:
+    """The track of a law, from its losses at an array of outcomes with a row a round."""
+    track = dict.fromkeys(LOSSES, losses(reference.ys[:, None])[:, 0])
+    if reference.probes is not None:
+        track |= dict.fromkeys(PROBED_LOSSES, losses(reference.probes))
+    return track
+
+
 def without_two_pi(reference: "Reference") -> Mistake:
     entries = np.isfinite(reference.ys).reshape(len(reference.ys), -1).sum(axis=1)
     hint = "the loss lacks log(2 pi) / 2 for each entry of y."

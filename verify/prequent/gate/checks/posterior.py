@@ -28,11 +28,15 @@ def _along_stream(trial: Trial, method: str, judge: _Judge, from_round: int = 0)
     driver, last = trial.fresh(), len(trial.ys)
     if not driver.offers(method):
         raise NotApplicable(f"the learner has no {method}")
+    judged = False
     for rounds in sorted(n for n in {0, 1, min(2, last), last // 2, last} if n >= from_round):
         driver.learn_each(trial.xs[driver.rounds : rounds], trial.ys[driver.rounds : rounds])
         when = f"after round {rounds}" if rounds else "before round 1"
         for comparison in judge(driver, float(trial.yardstick.relative[max(0, rounds - 1)])):
+            judged = True
             yield replace(comparison, note=f"{when}, {comparison.note}", rounds=max(1, rounds))
+    if not judged:
+        raise UnsatisfiedAssumption
 
 
 def _read(driver: Driver, what: str, value: object) -> Posterior:
@@ -48,6 +52,8 @@ def posterior_valid(trial: Trial) -> Comparisons:
     """The posterior's covariance is symmetric and positive, and its draws lie in the domain."""
 
     def judge(driver: Driver, allowed: float) -> Comparisons:
+        if not trial.family.has_posterior(driver.rounds):
+            return ()
         value = driver.call("posterior", driver.learner.posterior)
         if trial.subject.models.is_own and driver.call("posterior", as_posterior, value) is None:
             raise NotApplicable("its posterior is not one of the package's laws")
@@ -96,6 +102,8 @@ def posterior_distance(trial: Trial) -> Comparisons:
     target = trial.subject.target
 
     def judge(driver: Driver, rounding: float) -> Comparisons:
+        if not trial.family.has_posterior(driver.rounds):
+            return ()
         value = driver.call("posterior", driver.learner.posterior)
         size = size_of(driver.call("posterior", as_posterior, value))
         rows = slice(driver.rounds)
@@ -104,12 +112,8 @@ def posterior_distance(trial: Trial) -> Comparisons:
             return ()
         return Distances(driver, target, rounding).between(_read(driver, "posterior", value), exact)
 
-    judged = False
     for comparison in _along_stream(trial, "posterior", judge):
-        judged = True
         yield replace(comparison, compared=frozenset({"posterior"}))
-    if not judged:
-        raise UnsatisfiedAssumption
 
 
 @check(_streams, tries=12, obstacle=_obstacle, own_rounds=20)
@@ -124,6 +128,8 @@ def smoothed(trial: Trial) -> Comparisons:
             raise driver.fault(f"smoothed returned {len(laws)} laws for {driver.rounds} rounds")
         distances = Distances(driver, trial.subject.target, rounding)
         for t, (law, belief) in enumerate(zip(laws, exact, strict=True), start=1):
+            if isinstance(belief, Undefined):
+                continue
             for comparison in distances.between(_read(driver, "smoothed", law), belief):
                 note = f"the state at round {t}: {comparison.note}"
                 yield replace(comparison, note=note, compared=frozenset({"smoothed states"}))

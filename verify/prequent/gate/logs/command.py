@@ -72,7 +72,8 @@ def trace(
     settings = {"log": str(log), "model": outline.model, "rank": rank, "budget": budget}
     settings |= {"float32": float32, "exact_inputs": exact_inputs}
     report = run("trace", [task], settings, timeout=timeout, save_to=save_to)
-    return replace(report, scope=(*outline.remarks, *_scope(rows, judged)))
+    remarks = () if models.is_own else family_of(models.only_model()).remarks(rows.xs)
+    return replace(report, scope=(*outline.remarks, *remarks, *_scope(rows, judged)))
 
 
 class _Outline(NamedTuple):

@@ -7,7 +7,7 @@ from prequent_reference.models import Floats
 
 from ...engine import Report, Result, Verdict
 from ...engine.codec import encode
-from .ladder import Budget, Ladder, Run, Study
+from .ladder import Ladder, Run, Size, Study
 from .meaning import cost_remark, defeat, order_remark
 from .pictures import excess_curves
 
@@ -19,7 +19,7 @@ class Price(Report):
     `ladder` has a dict of figures for each budget, and `predictions` the chosen learner's columns.
     """
 
-    budget: Budget | None = None
+    budget: Size | None = None
     ladder: list[dict[str, Any]] = field(default_factory=list)
     predictions: dict[str, Floats] = field(default_factory=dict, compare=False)
 
@@ -31,7 +31,7 @@ def _figures(study: Study, ladder: Ladder, run: Run) -> dict[str, Any]:
     pairs = zip(run.beliefs, ladder.reference.beliefs, strict=False)
     distances = [0.0 if run is ladder.reference else study.distance(*pair) for pair in pairs]
     return {
-        "budget": run.budget,
+        "budget": run.size,
         "loss": float(run.losses.sum()),
         "excess": ladder.excess(run),
         "excess_a_round": ladder.excess(run) / study.rounds,
@@ -141,16 +141,16 @@ def answer(study: Study, ladder: Ladder, tolerance: float) -> Price:
     curves = excess_curves(ladder, tolerance) + study.picture(
         ladder.chosen or ladder.rungs[-1], ladder.reference
     )
-    budget = ladder.chosen.budget if ladder.chosen else None
+    size = ladder.chosen.size if ladder.chosen else None
     result = Result(
         id=f"price.{study.model.name}",
         source=study.model.name,
         statement=f"Some budget comes within {tolerance:g} nats a round of {against}.",
-        verdict=Verdict.HOLDS if budget else Verdict.UNDECIDED,
+        verdict=Verdict.HOLDS if size else Verdict.UNDECIDED,
         cases=study.rounds,
         detail="\n".join(lines),
         figures={
-            "budget": budget,
+            "budget": size,
             "rule": by_rule,
             "model": encode(study.model),
             "skipped_rows": data.skipped,
@@ -165,4 +165,4 @@ def answer(study: Study, ladder: Ladder, tolerance: float) -> Price:
     names = {"x": [column.name for column in data.inputs], "y": data.outcome.name}
     settings = {"data": data.source, **names, "tolerance": tolerance, "seed": study.seed}
     predictions = ladder.chosen.predictions if ladder.chosen else {}
-    return Price("price", [result], settings, budget=budget, ladder=rungs, predictions=predictions)
+    return Price("price", [result], settings, budget=size, ladder=rungs, predictions=predictions)

@@ -30,7 +30,7 @@ from prequent_reference.online.langevin.schedule import step_and_smoothing
 
 from ...files.dataset import Dataset
 from . import naive
-from .ladder import Budget, Run, Study, check_spread
+from .ladder import Run, Size, Study, check_spread
 from .pictures import fit_curves
 from .spread import gaussian_distance
 
@@ -161,24 +161,24 @@ class GibbsStudy(Study):
     def _work(self, steps: int, particles: int) -> float:
         return steps * max(particles, 8) * self._work_per_step + _ROUND_OVERHEAD * self.rounds
 
-    def budgets(self) -> list[Budget]:
+    def sizes(self) -> list[Size]:
         affordable = [
             pair for k, pair in enumerate(_LADDER) if k < 3 or self._work(*pair) <= _MOST_WORK
         ]
         return [{"steps": steps, "particles": particles} for steps, particles in affordable]
 
-    def run(self, budget: Budget) -> Run:
-        rule = partial(_schedule, budget["steps"])
+    def run(self, size: Size) -> Run:
+        rule = partial(_schedule, size["steps"])
         online.Langevin(self.model, 1, schedule=rule).update(
             self.xs[0], self.ys[0]
         )  # Compile, untimed.
-        repeats = int(np.clip(_REPEAT_WORK // self._work(*budget.values()), 3, _MOST_REPEATS))
+        repeats = int(np.clip(_REPEAT_WORK // self._work(*size.values()), 3, _MOST_REPEATS))
         start, runs = time.process_time(), []
         beliefs: list[list[Floats]] = [[] for _ in self.checkpoints]
         for repeat in range(repeats):
             seed = self.seed * _MOST_REPEATS + repeat
             learner, parts = (
-                online.Langevin(self.model, budget["particles"], seed, rule, warm_start=True),
+                online.Langevin(self.model, size["particles"], seed, rule, warm_start=True),
                 [],
             )
             for stage, held in zip(self.stages(), beliefs, strict=True):
@@ -197,7 +197,7 @@ class GibbsStudy(Study):
             np.mean(runs, axis=0),
             seconds,
             len(pickle.dumps(learner)),
-            budget,
+            size,
             moments,
             predictions,
             noise=noise,

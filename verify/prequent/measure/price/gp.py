@@ -16,7 +16,7 @@ from prequent_reference.models import Floats, InputError, SpectralGP
 
 from ...files.dataset import Dataset
 from . import naive
-from .ladder import Budget, Run, Study, check_spread
+from .ladder import Run, Size, Study, check_spread
 from .pictures import fit_curves
 from .spread import gaussian_distance, spaced
 
@@ -61,12 +61,12 @@ class GPStudy(Study):
             kernels.symmetric(kernels.gram(self.model, sites)[0]) for sites in self.sites
         ]
 
-    def budgets(self) -> list[Budget]:
+    def sizes(self) -> list[Size]:
         top = min(_TOP, max(_LEAST_TOP, math.sqrt(_MOST_WORK / self.rounds)))
         return [{"J": rank} for rank in (1, *(2**k + 1 for k in range(1, 14))) if rank <= top]
 
-    def could_hide_more(self, budget: Budget, tolerance: float) -> bool:
-        return kernels.spectrum(self.model, budget["J"])[1] > tolerance * self.model.noise_sd**2
+    def could_hide_more(self, size: Size, tolerance: float) -> bool:
+        return kernels.spectrum(self.model, size["J"])[1] > tolerance * self.model.noise_sd**2
 
     def _scored(self, mean: Floats, var: Floats, **others: Any) -> Run:
         squares = (self.ys - mean) ** 2 / var
@@ -85,9 +85,9 @@ class GPStudy(Study):
         eigenvalues = kernels.spectrum(self.model, learner.rank)[0]
         return head.mean, head.cov + (prior - (values * eigenvalues) @ values.T)
 
-    def run(self, budget: Budget) -> Run:
+    def run(self, size: Size) -> Run:
         online.SparseGP(self.model, 1).update_many(self.xs[:1], self.ys[:1])  # Compile, untimed.
-        learner, parts, beliefs, seconds = online.SparseGP(self.model, budget["J"]), [], [], 0.0
+        learner, parts, beliefs, seconds = online.SparseGP(self.model, size["J"]), [], [], 0.0
         for stage, sites, prior in zip(self.stages(), self.sites, self.priors, strict=True):
             start = time.process_time()
             parts.append(learner.predict_update_many(self.xs[stage], self.ys[stage]))
@@ -95,9 +95,7 @@ class GPStudy(Study):
             beliefs.append(self._law_at(learner, sites, prior))
         mean, var = map(np.concatenate, zip(*parts, strict=True))
         costs = {"seconds": seconds / self.rounds, "memory": len(pickle.dumps(learner))}
-        return self._scored(
-            mean, var, budget=budget, beliefs=beliefs, fit=self._band(learner), **costs
-        )
+        return self._scored(mean, var, size=size, beliefs=beliefs, fit=self._band(learner), **costs)
 
     def _band(self, learner: online.SparseGP) -> Any:
         if self.model.dim > 1:

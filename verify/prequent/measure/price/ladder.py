@@ -13,7 +13,7 @@ from prequent_reference.models import Floats, InputError, Integers, Model
 from ...engine import tolerances
 from ...files.dataset import Column, Dataset
 
-Budget: TypeAlias = dict[str, int]
+Size: TypeAlias = dict[str, int]
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Run:
     losses: Floats
     seconds: float | None = None
     memory: int | None = None
-    budget: Budget = field(default_factory=dict)
+    size: Size = field(default_factory=dict)
     beliefs: list[Any] = field(default_factory=list)
     predictions: dict[str, Floats] = field(default_factory=dict)
     coverage: float | None = None
@@ -37,7 +37,7 @@ class Run:
 
     @property
     def label(self) -> str:
-        return ", ".join(f"{name} = {value:,}" for name, value in self.budget.items())
+        return ", ".join(f"{name} = {value:,}" for name, value in self.size.items())
 
     def excess_over(self, other: "Run") -> float:
         return float((self.losses - other.losses).sum())
@@ -93,11 +93,11 @@ class Study(ABC):
         """Those of the model if it learnt nothing."""
 
     @abstractmethod
-    def budgets(self) -> list[Budget]:
+    def sizes(self) -> list[Size]:
         """The whole ladder, as far as is affordable."""
 
     @abstractmethod
-    def run(self, budget: Budget) -> Run: ...
+    def run(self, size: Size) -> Run: ...
 
     @abstractmethod
     def exact(self, tolerance: float) -> Run | str:
@@ -119,7 +119,7 @@ class Study(ABC):
     def picture(self, chosen: Run, reference: Run) -> list[dict[str, Any]]:
         """Curves of the fit, if there is one input."""
 
-    def could_hide_more(self, budget: Budget, tolerance: float) -> bool:
+    def could_hide_more(self, size: Size, tolerance: float) -> bool:
         """Whether a larger budget might still matter, though the last few did not."""
         return False
 
@@ -157,10 +157,10 @@ def first_enough(runs: list[Run], reference: Run, allowed: float) -> Run | None:
 
 
 def climb(study: Study, tolerance: float, tell: Callable[[int, int, str], None]) -> Ladder:
-    budgets, allowed = study.budgets(), tolerance * study.rounds
-    tell(1, len(budgets) + 2, "fitted the model")
+    sizes, allowed = study.sizes(), tolerance * study.rounds
+    tell(1, len(sizes) + 2, "fitted the model")
     exact = study.exact(tolerance)
-    tell(2, len(budgets) + 2, "exact Bayes")
+    tell(2, len(sizes) + 2, "exact Bayes")
     rungs: list[Run] = []
 
     def doubt() -> str | None:
@@ -179,13 +179,13 @@ def climb(study: Study, tolerance: float, tell: Callable[[int, int, str], None])
                 f"the two before it vary from seed to seed by up to {noises.max():.1e}, and with "
                 f"that could differ from it by more than {beyond}"
             )
-        if study.could_hide_more(rungs[-1].budget, tolerance):
+        if study.could_hide_more(rungs[-1].size, tolerance):
             return "the prior that it leaves out is not small beside the noise"
         return None
 
-    for budget in budgets:
-        rungs.append(study.run(budget))
-        tell(len(rungs) + 2, len(budgets) + 2, rungs[-1].label)
+    for size in sizes:
+        rungs.append(study.run(size))
+        tell(len(rungs) + 2, len(sizes) + 2, rungs[-1].label)
         if doubt() is None:
             break
     if isinstance(exact, Run):

@@ -52,9 +52,9 @@ def order_remark(study: Study, ladder: Ladder, tolerance: float, beaten: bool) -
         return None
     # The total loss of exact Bayes is the same in every order.
     rungs = ladder.rungs[: ladder.rungs.index(ladder.chosen) + 1] if ladder.chosen else ladder.rungs
-    runs = [shuffled.run(rung.budget) for rung in rungs]
+    runs = [shuffled.run(rung.size) for rung in rungs]
     other = first_enough(runs, ladder.reference, tolerance * study.rounds)
-    if (other and other.budget) == (ladder.chosen and ladder.chosen.budget):
+    if (other and other.size) == (ladder.chosen and ladder.chosen.size):
         return f"The rows are {ordering}, but shuffled they give the same answer."
     needed = f"need {other.label}" if other else f"need more than {rungs[-1].label}"
     return f"The order of the rows drives the answer: they are {ordering}, and shuffled {needed}."

@@ -37,22 +37,22 @@ def fit_curves(data: Dataset, ticks: Floats, lines: Floats, label: str) -> _Curv
 
 
 def excess_curves(ladder: Ladder, tolerance: float) -> _Curves:
-    rounds, (name, *_) = len(ladder.reference.losses), ladder.rungs[0].budget
-    budgets = [run.budget[name] for run in ladder.rungs]
+    rounds, (name, *_) = len(ladder.reference.losses), ladder.rungs[0].size
+    sizes = [run.size[name] for run in ladder.rungs]
     against = {
         "plot": "Excess against budget",
         "x_label": name,
         "y_label": "excess loss (nats a round)",
     }
-    by_budget = against | {
-        "x": budgets,
-        "scales": ["symlog" if 0 in budgets else "log", "symlog"],
+    by_size = against | {
+        "x": sizes,
+        "scales": ["symlog" if 0 in sizes else "log", "symlog"],
         "linear_below": [1, tolerance / 10],
     }
     curves: _Curves = [
-        by_budget | {"label": "excess", "y": [ladder.excess(run) / rounds for run in ladder.rungs]},
-        by_budget
-        | {"label": "tolerance", "y": [tolerance] * len(budgets), "style": "rule", "control": True},
+        by_size | {"label": "excess", "y": [ladder.excess(run) / rounds for run in ladder.rungs]},
+        by_size
+        | {"label": "tolerance", "y": [tolerance] * len(sizes), "style": "rule", "control": True},
     ]
     place = ladder.rungs.index(ladder.chosen or ladder.rungs[-1])
     times = spaced(rounds, 300)

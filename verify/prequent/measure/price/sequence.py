@@ -19,7 +19,7 @@ from prequent_reference.models import Floats, InputError, Integers, SequenceMode
 
 from ...files.dataset import Dataset
 from . import naive
-from .ladder import Budget, Run, Study
+from .ladder import Run, Size, Study
 from .spread import spaced
 
 _TIMED_ROUNDS = 20_000
@@ -42,8 +42,8 @@ class SequenceStudy(Study):
         super().__init__(data, given, seed)
         labels = list(zip(*(column.values for column in data.inputs), strict=True))
         place = {label: j for j, (label, _) in enumerate(Counter(labels).most_common(), start=1)}
-        self.xs, self.size = np.array([place[label] for label in labels]), len(place)
-        self.notes.append(f"{self.size:,} labels numbered by frequency")
+        self.xs, self.label_count = np.array([place[label] for label in labels]), len(place)
+        self.notes.append(f"{self.label_count:,} labels numbered by frequency")
         self.centre, self.scale = 0.0, 1.0
         family = self._settle_outcomes()
         self.counts, self.sums = self._statistics(self.rounds)
@@ -89,7 +89,7 @@ class SequenceStudy(Study):
         if family == "gaussian":  # This family has unit noise.
             counts, sums = self._statistics(self.rounds)
             within = ((ys - (sums / counts)[self.xs - 1]) ** 2).sum() / max(
-                1, self.rounds - self.size
+                1, self.rounds - self.label_count
             )
             self.centre, self.scale = (
                 float(ys.mean()),
@@ -118,16 +118,16 @@ class SequenceStudy(Study):
 
     def _statistics(self, rounds: int) -> tuple[Floats, Floats]:
         places = self.xs[:rounds] - 1
-        return 1.0 * np.bincount(places, None, self.size), 1.0 * np.bincount(
-            places, self.ys[:rounds], self.size
+        return 1.0 * np.bincount(places, None, self.label_count), 1.0 * np.bincount(
+            places, self.ys[:rounds], self.label_count
         )
 
     def _fit(self, template: SequenceModel) -> SequenceModel:
         free = {"prior_scale": (1e-3, 1e5), "smoothness": (0.05, 5.0)}
         free = {name: ends for name, ends in free.items() if name not in self.given}
-        j = _representatives(self.size, 2048)
+        j = _representatives(self.label_count, 2048)
         weights, statistics = (
-            np.diff(j, append=self.size + 1),
+            np.diff(j, append=self.label_count + 1),
             (self.counts[j - 1], self.sums[j - 1]),
         )
 
@@ -157,7 +157,7 @@ class SequenceStudy(Study):
     @cached_property
     def _displacements(self) -> tuple[Integers, list[Floats]]:
         """Each representative's share of the squared W2 from prior to posterior, at each time."""
-        j, shares = _representatives(self.size, 128), []
+        j, shares = _representatives(self.label_count, 128), []
         chances = np.add.reduceat(self.counts, j - 1) / self.rounds
         priors = [exact.coordinate_law(self.model, k, 0, 0.0) for k in j]
         for counts, sums in map(self._statistics, self.checkpoints):
@@ -174,17 +174,17 @@ class SequenceStudy(Study):
             )
         return j, shares
 
-    def budgets(self) -> list[Budget]:
-        ranks = {0, self.size, *(2**k for k in range(40)), *(3 * 2**k for k in range(40))}
-        return [{"m": rank} for rank in sorted(ranks) if rank <= self.size]
+    def sizes(self) -> list[Size]:
+        ranks = {0, self.label_count, *(2**k for k in range(40)), *(3 * 2**k for k in range(40))}
+        return [{"m": rank} for rank in sorted(ranks) if rank <= self.label_count]
 
-    def could_hide_more(self, budget: Budget, tolerance: float) -> bool:
+    def could_hide_more(self, size: Size, tolerance: float) -> bool:
         learnt, frozen = self._passes
-        gains = np.bincount(self.xs, frozen - learnt)[budget["m"] + 1 :]
+        gains = np.bincount(self.xs, frozen - learnt)[size["m"] + 1 :]
         return bool(np.abs(np.cumsum(gains[::-1])).max(initial=0) > tolerance * self.rounds)
 
-    def run(self, budget: Budget) -> Run:
-        rank, (j, shares) = budget["m"], self._displacements
+    def run(self, size: Size) -> Run:
+        rank, (j, shares) = size["m"], self._displacements
         losses = np.where(self.xs <= rank, *self._passes) + math.log(self.scale)
         rows, start = slice(_TIMED_ROUNDS), time.process_time()
         online.TruncatedPosterior(self.model, rank).update_many(self.xs[rows], self.ys[rows])
@@ -196,11 +196,11 @@ class SequenceStudy(Study):
         if self.model.family == "bernoulli":
             predictions = {"p": np.where(self.ys, np.exp(-losses), -np.expm1(-losses))}
         beliefs = [float(share[j > rank].sum()) for share in shares]
-        return Run(losses, seconds, len(pickle.dumps(final)), budget, beliefs, predictions)
+        return Run(losses, seconds, len(pickle.dumps(final)), size, beliefs, predictions)
 
     def exact(self, tolerance: float) -> Run | str:
         # It is the same learner at its full rank, so no budget is dearer.
-        return replace(self.run({"m": self.size}), is_top_rung=True)
+        return replace(self.run({"m": self.label_count}), is_top_rung=True)
 
     def prior_losses(self) -> Floats:
         return self._passes[1] + math.log(self.scale)
@@ -227,7 +227,7 @@ class SequenceStudy(Study):
         return f"{text}, up to a constant{caveat}", value
 
     def picture(self, chosen: Run, reference: Run) -> list[dict[str, Any]]:
-        rank, j = chosen.budget["m"], spaced(self.size, 300) + 1
+        rank, j = chosen.size["m"], spaced(self.label_count, 300) + 1
         law = online.TruncatedPosterior.from_counts(
             self.model, self.counts[:rank], self.sums[:rank]
         ).posterior(j)

@@ -22,10 +22,10 @@ def ladder(horizon: float, growth: float, first: float = 0.0) -> tuple[Floats, l
     """
     spaced = np.round(np.geomspace(max(first, horizon / _SPAN), horizon, _POINTS))
     top = math.ceil(horizon**growth - 1e-9)
-    budgets = np.maximum(1, np.round((top + 0.5) * (spaced / horizon) ** growth - 0.5)).astype(int)
-    steps = np.unique(budgets)
+    sizes = np.maximum(1, np.round((top + 0.5) * (spaced / horizon) ** growth - 0.5)).astype(int)
+    steps = np.unique(sizes)
     if len(steps) < 4:
-        return spaced, budgets.tolist(), growth == 0
+        return spaced, sizes.tolist(), growth == 0
     horizons = horizon * ((steps + 0.5) / (top + 0.5)) ** (1 / growth)
     return np.maximum(1, np.round(horizons)), steps.tolist(), True
 

@@ -1,0 +1,1 @@
+"""The state-space model whose matrices change, with gaps."""

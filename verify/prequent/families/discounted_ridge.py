@@ -1,0 +1,88 @@
+"""Ridge regression that forgets, as recursive least squares does."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from hypothesis import strategies as st
+
+from prequent_reference.exact.discounted_ridge import weights
+from prequent_reference.models import DiscountedRidge, Floats
+
+from ..spaces import Reals, Space
+from .common.beliefs import Belief, Moments
+from .common.family import rounds_until
+from .common.fields import Fields, noise_variances, variances
+from .common.gaussian import GaussianFamily, regression_rows
+from .common.mistakes import Misreading
+from .common.streams import shortened
+
+_MOST_HALVINGS = 8
+
+
+class DiscountedRidgeFamily(GaussianFamily[DiscountedRidge]):
+    long_rounds = 400
+
+    def __init__(self, model: DiscountedRidge) -> None:
+        super().__init__(model)
+        if model.prior_fades:  # The exact variance then grows wherever the inputs do not go.
+            self.quiet_rounds = rounds_until(1 / model.forgetting)
+
+    @classmethod
+    def choose(cls, fields: Fields) -> None:
+        fields.chosen["dim"] = fields.size("dim", 5)
+        fields.pick("noise_var", noise_variances, fields.quieter)
+        fields.pick("prior_var", variances)
+        fields.pick("forgetting", st.sampled_from([0.8, 0.9, 0.95, 0.99, 0.7, 1.0]))
+        fields.pick("prior_fades", st.sampled_from([True, False]))
+
+    @classmethod
+    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, int]:
+        return {"dim": x_entries}
+
+    def widened(self, dim: int) -> DiscountedRidge:
+        return self.model.replace(dim=dim)
+
+    @cached_property
+    def x_space(self) -> Space:
+        return Reals(self.model.dim)
+
+    def noise_cov(self, xs: Floats) -> float:
+        return self.model.noise_var
+
+    def tamed_inputs(self, xs: Floats, condition: float) -> Floats:
+        """Smaller inputs do not help once the prior has faded, so then the stream is cut short."""
+        if condition == math.inf:
+            return xs
+        best = xs[:0]
+        for _ in range(_MOST_HALVINGS):
+            sound = self.forecasts(xs, np.zeros(len(xs)), None, quick=True).condition <= condition
+            best = max(best, xs[sound], key=len)
+            if sound.all():
+                break
+            xs = xs / 2
+        return best if len(best) else xs[:1]
+
+    def typical_outcomes(self, xs: Floats, random: np.random.Generator) -> Floats:
+        """The weights drift about as fast as the model forgets them."""
+        model, sd = self.model, self.model.noise_var**0.5
+        drift = random.standard_normal(xs.shape) * (1 - model.forgetting) * sd
+        path = model.prior_var**0.5 * random.standard_normal(model.dim) + np.cumsum(drift, axis=0)
+        return shortened((xs * path).sum(axis=1) + sd * random.standard_normal(len(xs)), sd)
+
+    def most_rows(self, rank: int | None) -> int:
+        return min(regression_rows(self.model.dim), 6_000_000_000 // self.model.dim**3)
+
+    def posterior(self, xs: Floats, ys: Floats, rank: int | None, size: int) -> Belief:
+        return Moments(*weights(self.model, xs, ys))
+
+    def misreadings(self) -> Iterator[Misreading]:
+        model = self.model
+        yield Misreading({"prior_fades": not model.prior_fades}, "Should the prior fade?")
+        yield Misreading({"forgetting": 1 - model.forgetting}, "Is it read as what is lost?")
+        yield Misreading(
+            {"prior_var": model.prior_var / model.forgetting},
+            "Is the prior discounted once too often?",
+        )
+        yield from super().misreadings()

@@ -10,13 +10,14 @@ from zoo import FAULTY, RIGHT
 # Faults that only some other check can see. `agreement` has to catch all the rest.
 CAUGHT_BY = {
     "long_stream": "frozen_gain full_buffer clipped_rate byte_counter float_contexts "
-    "sliding_window",
-    "excess_loss": "mean_loss",
+    "sliding_window byte_counts truncated normal_when_large",
+    "excess_loss": "mean_loss signs_in_residual gradient_flipped curvature_subtracted",
     "telescoping": "noise_nudged",
-    "update_loss": "scored_after_learning likelihood_after_update",
+    "update_loss": "scored_after_learning likelihood_after_update update_scores_after",
     "normalised": "unnormalised scalar_constant no_base_measure plug_in",
     "batch_equals_online": "batch_swaps_prior batch_restarts batch_drops_remainder "
-    "batch_scored_at_once batch_loses_repeats",
+    "batch_scored_at_once batch_loses_repeats batch_ages_reversed batch_adds_prior_again "
+    "batch_counts_once",
     "order_invariance": "overwrites_repeat",
     "predict_is_pure": "cache_ignores_input learns_last_query predict_shrinks",
     "inputs_untouched": "cache_by_identity mutates_input keeps_reference mutates_batch",
@@ -24,8 +25,12 @@ CAUGHT_BY = {
     "independence": "shared_tally",
     "posterior_valid": "drifts_asymmetric indefinite leaves_domain",
     "posterior_distance": "packed_wrongly narrow_draws shared_noise factor_transposed sines_first "
-    "outcome_variance noise_scaled_by_step",
+    "outcome_variance noise_scaled_by_step variance_lacks_one posterior_by_start zeros_floored "
+    "posterior_already_aged filtered_for_next posterior_left_whitened mode_for_mean count_variance "
+    "scale_matrix_for_covariance",
+    "smoothed": "backward_transposed smoother_keeps_filtered_cov smoother_looks_one_ahead",
     "finite_when_quiet": "winds_up growing_weights gamma_overflows",
+    "stress": "densities_underflow",
 }
 CATCHER = {fault: check for check, faults in CAUGHT_BY.items() for fault in faults.split()}
 
@@ -48,8 +53,7 @@ def test_a_faulty_learner_is_caught(specimen, no_shrinking):
 
 
 def test_every_check_has_been_seen_to_fail():
-    # The stress grades have a test of their own.
-    assert {"agreement", "stress", "smoothed", *CAUGHT_BY} == set(CHECKS)
+    assert {"agreement", *CAUGHT_BY} == set(CHECKS)
     assert {s.model for s in RIGHT} == {s.model for s in FAULTY} == set(FAMILIES)
 
 
@@ -64,6 +68,18 @@ def test_every_check_has_been_seen_to_fail():
         ("ridge.one_round_late", "one round late"),
         ("ridge.batch_swaps_prior", "precision and variance swapped"),
         ("state-space.transposed_transition", "transition transposed"),
+        ("gamma-poisson.scale_for_rate", "rate and scale swapped"),
+        ("normal-inverse-gamma.square_for_scale", "the square of the exact one"),
+        ("normal-inverse-gamma.pi_left_out", "log(2 pi)"),
+        ("dirichlet-categorical.prior_normalised", "scaled to sum to 1"),
+        ("discounted-ridge.prior_always_fades", "Should the prior fade"),
+        ("logistic.variance_for_sd", "sd and variance swapped"),
+        ("varying-state-space.gaps_as_zeros", "a gap is read as 0"),
+        ("varying-state-space.first_transition_kept", "first round's transition"),
+        ("hmm.transposed_transition", "transition is transposed"),
+        ("hmm.moves_before_first", "before the first observation"),
+        ("changepoint.rate_for_scale", "rate and scale swapped"),
+        ("inducing-gp.subset_of_regressors", "inducing points miss"),
         ("ridge.prior_nudged", None),
         ("ridge.floored_density", None),
     ],

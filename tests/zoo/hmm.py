@@ -181,6 +181,7 @@ class PiLeftOut(ScaledForward):
 RIGHT = specimens(HiddenMarkov, LogForward, ForwardBackward, ScaledForward)
 FAULTY = (
     *specimens(HiddenMarkov, SdsNudged, TransposedTransition, MovesBeforeFirst, ZerosFloored),
-    *specimens(HiddenMarkov, DensitiesUnderflow, FilteredForNext, BackwardTransposed),
+    *specimens(HiddenMarkov, DensitiesUnderflow, stress="ordinary"),
+    *specimens(HiddenMarkov, FilteredForNext, BackwardTransposed),
     *specimens(HiddenMarkov, SdsAsVariances, PiLeftOut),
 )

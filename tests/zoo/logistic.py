@@ -183,5 +183,7 @@ RIGHT = (
 FAULTY = (
     *specimens(Logistic, PriorNudged, VarianceForSd, NarrowGrid, params=LINE),
     *specimens(Logistic, PlugInMean, ProbitShortcut, ModeForMean, params=LINE),
-    *specimens(Logistic, SignsInResidual, GradientFlipped, CurvatureSubtracted, budget=0.05),
+    # It costs about 0.02 nats a round unless the prior is wide, so five streams can miss it.
+    *specimens(Logistic, SignsInResidual, budget=0.05, deep=True),
+    *specimens(Logistic, GradientFlipped, CurvatureSubtracted, budget=0.05),
 )

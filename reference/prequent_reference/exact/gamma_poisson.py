@@ -42,8 +42,8 @@ def _forecasts(
         parameters=scalar_moments(mean, mean * (1 + 1 / rate)),
         error=4 * ROUNDING * np.sqrt(1 + mean),
         losses_at=losses_at,
-        # A learner subtracts log gammas of about this size.
-        condition=largest_so_far(np.maximum(shape + ys, rate)),
+        # A learner subtracts log gammas, or means, of about this size.
+        condition=largest_so_far(np.max([shape + ys, rate, mean], axis=0)),
         rigorous=False,
     )
     if quick or len(ys) > _CERTIFIED_ROWS or ys.sum() >= 2**53:

@@ -8,7 +8,16 @@ from flint import arb, arb_mat
 from ..models import Floats, HiddenMarkov
 from .balls import column, diagonal, matrix, midpoints, precision, refined, square, total
 from .enclosure import Enclosure
-from .forecasts import ROUNDING, Forecasts, Losses, batch_loss, falls, forecasts, scalar_moments
+from .forecasts import (
+    ROUNDING,
+    Forecasts,
+    Losses,
+    batch_loss,
+    falls,
+    forecasts,
+    largest_so_far,
+    scalar_moments,
+)
 
 MOST_PATHS = 4096
 # Up to here one pass in order is as quick as passes over stretches side by side.
@@ -93,7 +102,8 @@ def _forecasts(
         losses_at=losses_at,
         # A learner may keep unnormalised logs, which grow as the total loss does.
         condition=np.maximum(rounds, np.cumsum(np.abs(observed.values[:, 0]))),
-        magnitude=np.maximum(1, np.maximum.accumulate(largest) / model.sds.min()),
+        # Log densities are what is rounded, and they grow as the square of a miss.
+        magnitude=largest_so_far(np.maximum(largest / model.sds.min(), costs)),
         rigorous=False,
     )
     if quick or len(ys) > certified_rounds(model.states):

@@ -25,6 +25,10 @@ class NotApplicable(Exception):
     """
 
 
+class Unjudged(NotApplicable):
+    """This one case shows nothing. If no case does, the claim is skipped for this reason."""
+
+
 @dataclass(frozen=True)
 class Claim:
     """A statement that `prequent audit` tries to break.

@@ -14,7 +14,7 @@ from hypothesis.errors import NoSuchExample, Unsatisfiable, UnsatisfiedAssumptio
 from prequent_reference.models.validation import InputError
 
 from . import journal
-from .claim import Case, Claim, NotApplicable, severity
+from .claim import Case, Claim, NotApplicable, Unjudged, severity
 from .codec import Classes, decode, encode, loaded_classes
 from .comparison import Comparison, Verdict
 from .errors import ModelFault, describe_error
@@ -93,6 +93,7 @@ class _Trial:
         self.broken: str | None = None
         self.current: str | None = None
         self.stopped: Result | None = None
+        self.unjudged = ""
 
     def judge(self, case: Case) -> Comparison:
         self.current = None
@@ -102,9 +103,13 @@ class _Trial:
         if key not in self.seen:
             journal.current().begin_case(replace(self._about(key), cases=len(self.seen) + 1))
             # The claim sees only what a replay will see.
-            comparison = self.seen[key] = self.claim.judge(
-                lambda: decode(json.loads(key), self.classes), self.size
-            )
+            try:
+                comparison = self.seen[key] = self.claim.judge(
+                    lambda: decode(json.loads(key), self.classes), self.size
+                )
+            except Unjudged as reason:
+                self.unjudged = str(reason)
+                raise UnsatisfiedAssumption from None
             if comparison.verdict != Verdict.VIOLATED:
                 self.size = max(self.size, comparison.size)
         if self.broken is None and self.seen[key].verdict == Verdict.VIOLATED:
@@ -205,6 +210,8 @@ class _Trial:
     def result(self) -> Result:
         if self.stopped and self.broken is None:
             return self.stopped
+        if not self.seen and self.unjudged:
+            return replace(self._about(None), verdict=Verdict.SKIPPED, detail=self.unjudged)
         if not self.seen:
             return replace(self._about(None), detail="the strategy produced no usable case")
         settled = {key: comparison.beside(self.size) for key, comparison in self.seen.items()}

@@ -99,7 +99,7 @@ class Choice:
     def family_class(self) -> type[Family[Any]]:
         return FAMILIES.get(self.kind(), OwnFamily)
 
-    def sizes_for(self, x_entries: int, y_entries: int) -> dict[str, int]:
+    def sizes_for(self, x_entries: int, y_entries: int) -> dict[str, Any]:
         """What to set, of all that is not pinned, to play a stream with so many entries."""
         family = self.family_class()
         free = {*family.sizes, *declared_types(self.kind())} - {*self._pins()}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from hypothesis import strategies as st
 from scipy.special import gammaln, xlogy
 
 from prequent_reference.models import Floats, GammaPoisson, Integers
@@ -18,7 +19,7 @@ from .common.fields import Fields
 from .common.mistakes import Mistake, by_losses
 from .common.reference import Reference
 
-_LARGEST_RATE = 1e12
+_LARGE_COUNT, _LARGEST_RATE = 1e3, 1e10
 
 
 class GammaPoissonFamily(Family[GammaPoisson]):
@@ -28,12 +29,20 @@ class GammaPoissonFamily(Family[GammaPoisson]):
     @classmethod
     def choose(cls, fields: Fields) -> None:
         fields.pick("shape", away_from_one(-1, 1.25), 2.5 / fields.quieter)
-        fields.pick("rate", away_from_one(-1, 1), 0.7)
+        # The last two give counts that overflow 16 and 32 bits.
+        usual = away_from_one(-1, 1).map(lambda value: 0.7 * value)
+        fields.pick("rate", st.one_of(usual, st.sampled_from([0.3, 3e-5, 1e-9])))
 
     def typical_outcomes(self, xs: Integers, random: np.random.Generator) -> Floats:
         contexts, which = np.unique(xs, return_inverse=True)
         rates = random.gamma(self.model.shape, 1 / self.model.rate, len(contexts))
         return random.poisson(np.minimum(rates, _LARGEST_RATE)[which]).astype(float)
+
+    def tamed_outcomes(self, xs: Integers, ys: Floats) -> Floats:
+        """Under a prior that expects large counts, small ones would never try them."""
+        if self.model.shape / self.model.rate < _LARGE_COUNT:
+            return ys
+        return self.typical_outcomes(xs, np.random.default_rng(ys.astype(int)))
 
     def posterior(self, xs: Integers, ys: Floats, rank: int | None, size: int) -> Belief:
         """Of the rates."""

@@ -1,8 +1,8 @@
 """A hidden Markov chain with Gaussian outcomes."""
 
-import copy
+import math
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from hypothesis import strategies as st
@@ -18,7 +18,7 @@ from .common.beliefs import Belief, Chances
 from .common.family import Family
 from .common.fields import Fields
 from .common.laws import Track
-from .common.mistakes import Misreading, Mistake, without_two_pi
+from .common.mistakes import Misreading, Mistake, by_losses, without_two_pi
 from .common.reference import Reference
 from .common.streams import shortened
 
@@ -41,6 +41,8 @@ class HiddenMarkovFamily(Family[HiddenMarkov]):
     sizes = ("states",)
     x_space, y_space = Nothing(), Reals()
     long_rounds, long_patterns = 400, ("plain", "outliers", "constant")
+    # A filter that multiplies densities is right, but fragile: they all underflow at a far outlier.
+    stress_patterns = ("wild", "plain")
 
     def __init__(self, model: HiddenMarkov) -> None:
         super().__init__(model)
@@ -107,7 +109,25 @@ class HiddenMarkovFamily(Family[HiddenMarkov]):
 
     def mistakes(self, reference: Reference) -> Iterator[Mistake]:
         yield without_two_pi(reference)
-        yield Mistake("the transition is transposed.", lambda: _transposed(reference))
+        for rescaled in (True, False):
+            yield Mistake(
+                "the transition is transposed.", partial(self._transposed, reference, rescaled)
+            )
+
+    def _transposed(self, reference: Reference, rescaled: bool) -> Track:
+        """Its columns need not sum to 1, so no valid model has this transition."""
+        model, chances = self.model, [self.model.initial]
+
+        def densities(ys: Floats) -> Floats:
+            misses = (ys[..., None] - model.means) / model.sds
+            return np.asarray(np.exp(-(misses**2) / 2) / (model.sds * math.sqrt(2 * math.pi)))
+
+        for fit in densities(reference.ys[:-1]):
+            moved = model.transition @ (chances[-1] * fit / (chances[-1] @ fit))
+            chances.append(moved / moved.sum() if rescaled else moved)
+        return by_losses(
+            reference, lambda ys: -np.log((densities(ys) * np.array(chances)[:, None]).sum(axis=2))
+        )
 
     def misreadings(self) -> Iterator[Misreading]:
         model = self.model
@@ -118,11 +138,3 @@ class HiddenMarkovFamily(Family[HiddenMarkov]):
         yield Misreading({"initial": np.full(model.states, 1 / model.states)}, "Is it ignored?")
         for power in (2, 0.5):
             yield Misreading({"sds": model.sds**power}, "Are sd and variance swapped?")
-
-
-def _transposed(reference: Reference) -> Track:
-    """Its columns need not sum to 1, so no valid model has this transition. The forecasts scale the
-    chances to 1 again in each round, as such a learner usually does."""
-    model = copy.copy(reference.family.model)
-    vars(model)["transition"] = model.transition.T
-    return replace(reference, family=HiddenMarkovFamily(model), quick=True).track

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
-from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.strategies import SearchStrategy
 from scipy.special import expit
 
@@ -17,6 +16,7 @@ from prequent_reference.exact.logistic import forecasts as exact
 from prequent_reference.models import Floats, Logistic
 from prequent_reference.models.logistic import MOST_DIM
 
+from ..engine.claim import Unjudged
 from ..engine.numbers import exactly, steps
 from ..spaces import Labels, Reals, Space
 from .common.beliefs import LOG_CONCAVE_KURTOSIS, Belief, Moments, Undefined
@@ -101,7 +101,7 @@ class LogisticFamily(Family[Logistic]):
 
     def total_loss(self, xs: Floats, ys: Floats) -> Enclosure:
         if exact.is_sampled(xs):
-            raise UnsatisfiedAssumption
+            raise Unjudged(_ESTIMATE)
         return super().total_loss(xs, ys)
 
     def remarks(self, xs: Floats) -> tuple[str, ...]:

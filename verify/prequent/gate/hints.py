@@ -44,7 +44,7 @@ def explained(
         # A model may refuse the mistaken fields in any way; then the mistake does not fit.
         with suppress(Exception), np.errstate(all="ignore"):
             guess = mistake.track()
-            if all(fits(name, guess) for name in wrong):
+            if mistake.hint not in hints and all(fits(name, guess) for name in wrong):
                 hints.append(mistake.hint)
         if len(hints) == _MOST_HINTS:
             break

@@ -52,7 +52,7 @@ def subject_of(
 class _Fitted(NamedTuple):
     """It holds nothing of the user's classes, so it can come back from their process."""
 
-    sizes: dict[str, int]
+    sizes: dict[str, Any]
     stream: Stream | None
     remarks: tuple[str, ...]
 
@@ -99,7 +99,7 @@ def _read_stream(
     return models.with_defaults(sizes), Stream(log.xs, log.ys)
 
 
-def _layout(models: Choice, target: Target, columns: list[str]) -> tuple[dict[str, int], Layout]:
+def _layout(models: Choice, target: Target, columns: list[str]) -> tuple[dict[str, Any], Layout]:
     widths = (width_of(columns, stem) for stem in (models.family_class().sized_by, "y"))
     sizes = models.sizes_for(*widths)
     family = models.with_defaults(sizes).example()

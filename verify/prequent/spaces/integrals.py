@@ -16,7 +16,8 @@ import numpy as np
 from prequent_reference.exact.enclosure import Enclosure
 from prequent_reference.models.validation import Floats
 
-from ..engine import NotApplicable, tolerances
+from ..engine import tolerances
+from ..engine.claim import Unjudged
 
 Function: TypeAlias = Callable[[float], float]
 
@@ -56,7 +57,7 @@ def _spread(starts: Iterable[float], loss: Function) -> list[float]:
     """A few of the starts that have mass, from one end of them to the other."""
     possible = sorted(start for start in set(starts) if loss(start) < math.inf)
     if not possible:
-        raise NotApplicable("no outcome with a positive density was found")
+        raise Unjudged("no outcome with a positive density was found")
     places = np.linspace(0, len(possible) - 1, min(len(possible), _MOST_STARTS)).round()
     return [possible[int(place)] for place in places]
 
@@ -164,7 +165,7 @@ def fitted_normal(
         ]
     )
     if not np.isfinite(bend).all() or np.linalg.eigvalsh(bend)[0] <= 0:
-        raise NotApplicable("the loss is not convex in y, so no rule is sure to find its mass")
+        raise Unjudged("the loss is not convex in y, so no rule is sure to find its mass")
     return centre - axes @ np.linalg.solve(bend, slope), axes @ np.linalg.inv(
         np.linalg.cholesky(bend)
     ).T
@@ -173,7 +174,7 @@ def fitted_normal(
 def near_gaussian(loss: Callable[[Floats], float], centre: Floats, axes: Floats) -> Enclosure:
     """Gauss-Hermite quadrature, which is exact if the loss is quadratic, whatever its moments."""
     if 3 ** len(centre) > _MOST_POINTS:
-        raise NotApplicable("the outcome has too many entries to integrate over")
+        raise Unjudged("the outcome has too many entries to integrate over")
     centre, axes = fitted_normal(loss, *fitted_normal(loss, centre, axes))
 
     def by_rule(order: int) -> float:
@@ -182,7 +183,7 @@ def near_gaussian(loss: Callable[[Floats], float], centre: Floats, axes: Floats)
 
     coarse, fine = by_rule(2), by_rule(3)
     if abs(fine - coarse) > 1e-3 * fine:
-        raise NotApplicable("the loss is not quadratic in y, so no rule is sure to find its mass")
+        raise Unjudged("the loss is not quadratic in y, so no rule is sure to find its mass")
     return Enclosure.estimate(fine, abs(fine - coarse))
 
 
@@ -192,11 +193,11 @@ def over_vectors(loss: Callable[[Floats], float], starts: Floats) -> Enclosure:
     for axis in [*range(len(centre))] * 4:
         centre, widths[axis] = climb_along(loss, centre, axis)
     centre, axes = fitted_normal(loss, centre, np.diag(widths))
-    with suppress(NotApplicable):
+    with suppress(Unjudged):
         if (total := near_gaussian(loss, centre, axes)).radius < tolerances.NORMALISED * total.mid:
             return total
     if len(centre) > 3:
-        raise NotApplicable("the outcome has too many entries to integrate over")
+        raise Unjudged("the outcome has too many entries to integrate over")
 
     def by_rule(half: int) -> float:
         ticks, spacing = np.linspace(-3.5, 3.5, 2 * half + 1, retstep=True)

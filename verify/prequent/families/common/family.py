@@ -83,8 +83,8 @@ class Family(ABC, Generic[M]):
         return {name.lower(): _in_lower_case(value) for name, value in fields.items()}
 
     @classmethod
-    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, int]:
-        """The sizes of the models that can play a user's own stream."""
+    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, Any]:
+        """The sizes, and any other fields, of the models that can play a user's own stream."""
         return {}
 
     def widened(self, dim: int) -> M:
@@ -121,6 +121,12 @@ class Family(ABC, Generic[M]):
     @property
     def long_patterns(self) -> tuple[str, ...]:
         wanted = ("plain", "outliers", "collinear", "offset", "repeats")
+        return tuple(pattern for pattern in wanted if pattern in self.patterns)
+
+    @property
+    def stress_patterns(self) -> tuple[str, ...]:
+        """These may include "wild", whose outliers are not tamed."""
+        wanted = ("collinear", "offset", "rescaled", "repeats", "plain")
         return tuple(pattern for pattern in wanted if pattern in self.patterns)
 
     @property

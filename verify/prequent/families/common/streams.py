@@ -78,10 +78,9 @@ def synthesise(
         return Stream(xs, ys[: len(xs)].astype(float))
     xs = family.tamed_inputs(family.inputs(pattern, rounds, random), condition)
     ys = np.asarray(family.typical_outcomes(xs, random), dtype=float)
-    if pattern == "outliers":
-        far = family.y_space.with_outliers(ys, random.random(len(ys)) < 0.1)
-        ys = family.tamed_outcomes(xs, far)
-    return Stream(xs, ys)
+    if pattern in ("outliers", "wild"):
+        ys = family.y_space.with_outliers(ys, random.random(len(ys)) < 0.1)
+    return Stream(xs, family.tamed_outcomes(xs, ys) if pattern == "outliers" else ys)
 
 
 def shortened(ys: Floats, noise_sd: float) -> Floats:

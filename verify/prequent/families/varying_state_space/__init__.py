@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -37,8 +38,10 @@ class VaryingStateSpaceFamily(Linear[VaryingStateSpace], GaussianFamily[VaryingS
         fields.pick("gaps", st.sampled_from(GAPS[::-1]))
 
     @classmethod
-    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, int]:
-        return {"dim": max(1, x_entries // y_entries), "outputs": y_entries}
+    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, Any]:
+        """Anything may vary in it, and any entry may be missing."""
+        sizes = {"dim": max(1, x_entries // y_entries), "outputs": y_entries}
+        return sizes | {"varying": ATTRIBUTES, "gaps": "entries"}
 
     @cached_property
     def x_space(self) -> Steps:

@@ -4,13 +4,12 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from hypothesis.errors import UnsatisfiedAssumption
 
 from prequent_reference.exact.enclosure import Enclosure
 from prequent_reference.models.validation import Floats
 
 from ...engine import Comparison, Verdict, close, tolerances
-from ...engine.claim import Comparisons, NotApplicable
+from ...engine.claim import Comparisons, NotApplicable, Unjudged
 from ..driver import Fault
 from ..subject import Target
 from .base import Trial, check, needs_exact
@@ -28,7 +27,7 @@ def against_reference(
     trial = trial.against(trial.reference.covering(track, sampled))
     exact = [trial.reference.track[name] for name in track if name in trial.reference.track]
     if exact and all(np.isnan(values).all() for values in exact):
-        raise UnsatisfiedAssumption  # It states moments alone, and in this case they do not exist.
+        raise Unjudged("the learner states moments alone, and the exact law has none")
     comparison = trial.yardstick.against_reference(track, grade=grade)
     return comparison if grade else trial.explain(comparison, track)
 
@@ -137,5 +136,5 @@ def normalised(trial: Trial) -> Comparisons:
     what = f"after round {len(trial.ys)}, the total probability at the last input"
     resolution = allowed + tolerances.INTEGRAL_ERRORS * min(total.radius, total.mid / 20)
     if total.radius > tolerances.USELESS_INTEGRAL and total.mid < 2:
-        raise NotApplicable("the integral of its density could not be made precise")
+        raise Unjudged("the integral of its density could not be made precise")
     yield close(total.mid, Enclosure(1.0), resolution, what, scale=1.0)

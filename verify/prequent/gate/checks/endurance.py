@@ -109,12 +109,8 @@ def finite_when_quiet(trial: Trial) -> Comparison:
 
 
 def _harsh_streams(subject: Subject) -> SearchStrategy[Case]:
-    def patterns(family: Family[Any]) -> tuple[str, ...]:
-        wanted = ("collinear", "offset", "rescaled", "repeats", "plain")
-        return tuple(pattern for pattern in wanted if pattern in family.patterns)
-
     families = subject.models.families(harsh=not subject.target.float32)
-    return streams.seeded(families, patterns, _STRESS_ROUNDS)
+    return streams.seeded(families, lambda family: family.stress_patterns, _STRESS_ROUNDS)
 
 
 @check(_harsh_streams, tries=8, obstacle=needs_exact, own_rounds=0, quick=False)

@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
-from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.strategies import SearchStrategy
 
 from prequent_reference.models.laws import Categorical, Draws, Marginals, MultivariateNormal
 
 from ...engine import Comparison
-from ...engine.claim import Case, Comparisons, NotApplicable
+from ...engine.claim import Case, Comparisons, NotApplicable, Unjudged
 from ...families.common.beliefs import Undefined
 from ..distances import Distances, Posterior, as_posterior, none_above, size_of
 from ..driver import BRIEF, Driver
@@ -36,7 +35,7 @@ def _along_stream(trial: Trial, method: str, judge: _Judge, from_round: int = 0)
             judged = True
             yield replace(comparison, note=f"{when}, {comparison.note}", rounds=max(1, rounds))
     if not judged:
-        raise UnsatisfiedAssumption
+        raise Unjudged("there is no exact law to hold it to on these streams")
 
 
 def _read(driver: Driver, what: str, value: object) -> Posterior:

@@ -8,13 +8,16 @@ OLD ?= HEAD~1
 NEW ?= HEAD
 BENCH ?= ^[\w.]+\.time_
 
-.PHONY: audit test lint install bench bench-quick bench-calls bench-compare bench-site bench-peers
+.PHONY: audit test libraries lint install bench bench-quick bench-calls bench-compare bench-site bench-peers
 
 audit: .venv/installed
 	$(BIN)/prequent audit $(ARGS)
 
 test: .venv/developing
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+libraries: .venv-libraries/installed
+	.venv-libraries/bin/pytest -q tests/libraries $(ARGS)
 
 lint: .venv/developing
 	$(BIN)/ruff check .
@@ -55,6 +58,14 @@ bench-peers: .venv-peers/installed
 .venv-peers/installed: pyproject.toml constraints.txt benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -q -c constraints.txt -r benchmarks/peers/requirements.txt -e .
+	touch $@
+
+# torch needs an older mpmath than constraints.txt allows.
+.venv-libraries/installed: pyproject.toml constraints.txt tests/libraries/requirements.txt
+	$(PYTHON) -m venv .venv-libraries
+	grep -v '^mpmath==' constraints.txt > .venv-libraries/constraints.txt
+	.venv-libraries/bin/pip install -q -c .venv-libraries/constraints.txt \
+		-r tests/libraries/requirements.txt -e .
 	touch $@
 
 .asv/machine: .venv/developing

@@ -2,6 +2,8 @@
 
 prequent check examples/padasip_adapter.py:Rls --model ridge                          # passes
 prequent check examples/padasip_adapter.py:Forgetting --model ridge --contracts-only  # fails
+
+Discounted passes with --model discounted-ridge --set prior_fades=true.
 """
 
 from padasip.filters import FilterRLS
@@ -27,3 +29,11 @@ class Forgetting(Rls):
     """Its matrix winds up in directions that the inputs do not visit, and overflows."""
 
     memory = 0.9
+
+
+class Discounted(Rls):
+    """Its `mu` is the forgetting factor of a model whose prior fades."""
+
+    def __init__(self, model):
+        self.memory = model.forgetting
+        super().__init__(model)

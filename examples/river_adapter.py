@@ -3,6 +3,8 @@
 prequent check examples/river_adapter.py:OneByOne --model ridge                     # passes
 prequent check examples/river_adapter.py:WithBatches --model ridge                  # fails
 prequent check examples/river_adapter.py:Smoothed --model ridge --contracts-only    # fails
+
+Discounted fails with --model discounted-ridge --set prior_fades=true, and passes if prior_var=1.
 """
 
 import pandas as pd
@@ -45,3 +47,21 @@ class Before026(OneByOne):
     def predict(self, x):
         law = self.inner.predict_one(dict(enumerate(x)), with_dist=True)
         return pq.Normal(mean=law.mu, sd=law.sigma)
+
+
+class Discounted(OneByOne):
+    """Smoothing s forgets at the rate s, and gives a new row the weight 1 - s.
+
+    So the weights are those of discounted ridge with a prior that fades, if beta is
+    1 / ((1 - s) noise_var). Its predictive variance then adds 1 / beta, which is not the model's
+    noise, so only the mean is compared. It starts from the prior variance where the precision
+    belongs, and so is right only where the two are 1.
+    """
+
+    def __init__(self, model):
+        s = model.forgetting if model.forgetting < 1 else None
+        beta = 1 / (model.noise_var * (1 - (s or 0)))
+        self.inner = BayesianLinearRegression(1 / model.prior_var, beta, smoothing=s)
+
+    def predict(self, x):
+        return pq.Point(mean=self.inner.predict_one(dict(enumerate(x))))

@@ -1,0 +1,271 @@
+"""The adapters whose libraries have an environment of their own; run `make libraries`.
+
+Each fault is found by the gate, and then confirmed by arithmetic that is done here.
+"""
+
+import copy
+import runpy
+from fractions import Fraction
+
+import mpmath as mp
+import numpy as np
+import pytest
+from pykalman import KalmanFilter
+
+import prequent as pq
+
+ALL_VARY = ["observation", "noise_cov", "transition", "process_cov", "shift"]
+
+
+def near(value):
+    return pytest.approx(float(value), rel=1e-12)
+
+
+@pytest.fixture
+def adapter(project):
+    def load(name):
+        library, kind = name.split(":")
+        return f"{project}/examples/{library}_adapter.py:{kind}"
+
+    return load
+
+
+@pytest.fixture
+def taught(adapter):
+    """A learner that has seen these rows."""
+
+    def teach(name, model, *rows):
+        file, kind = adapter(name).rsplit(":", 1)
+        learner = runpy.run_path(file)[kind](model)
+        for x, y in rows:
+            learner.update(x, y)
+        return learner
+
+    return teach
+
+
+@pytest.fixture
+def violation(adapter):
+    """What one check says, which must be a violation."""
+
+    def find(name, model, check, **options):
+        result = pq.check(adapter(name), model, pattern=check, **options)[check]
+        assert result.verdict == "violated"
+        return result.detail
+
+    return find
+
+
+UNIT_SCALE = {"tolerance": 1e-8}  # With a tolerance, the gate tries no other units.
+RIGHT = [
+    ("statsmodels:Kalman", "varying-state-space", UNIT_SCALE),
+    (
+        "statsmodels:Univariate",
+        "varying-state-space",
+        UNIT_SCALE | {"params": {"varying": ALL_VARY}},
+    ),
+    ("pykalman:Filter", "varying-state-space", {"params": {"gaps": "rounds"}}),
+    (
+        "pykalman:Smoother",
+        "varying-state-space",
+        {"params": {"gaps": "rounds", "outputs": 1}, "pattern": "smoothed"},
+    ),
+    ("hmmlearn:Logs", "hmm", {}),
+    ("hmmlearn:Scaling", "hmm", {}),
+    ("bayesianbandits:Counts", "gamma-poisson", {}),
+    ("bayesianbandits:Labels", "dirichlet-categorical", {}),
+    ("bayesianbandits:UnknownNoise", "normal-inverse-gamma", {}),
+    ("bayesianbandits:Forgetting", "discounted-ridge", {"params": {"prior_fades": True}}),
+    ("bayesianbandits:Laplace", "logistic", {"budget": 0.05}),
+    ("bayesianbandits:Variational", "logistic", {"budget": 0.05}),
+    ("gpytorch:Exact", "kernel-gp", UNIT_SCALE),
+    ("bayesian_changepoint:Detector", "changepoint", {"float32": True}),
+]
+
+
+@pytest.mark.parametrize(("name", "model", "options"), RIGHT, ids=[row[0] for row in RIGHT])
+def test_right_uses_pass(adapter, name, model, options):
+    report = pq.check(adapter(name), model, **options)
+    assert report.ok, str(report)
+
+
+def still(noise_cov):
+    """A state that does not move, seen twice over."""
+    return pq.Step(np.ones((2, 1)), np.array(noise_cov), np.eye(1), np.zeros((1, 1)), np.zeros(1))
+
+
+TWO_VIEWS = pq.VaryingStateSpace(
+    prior_mean=[0], prior_cov=[[1]], outputs=2, varying=("noise_cov",), gaps="entries"
+)
+INDEPENDENT, TOGETHER, OPPOSED = (still([[1, r], [r, 1]]) for r in (0.0, 0.5, -0.5))
+
+
+def test_statsmodels_keeps_the_design_that_it_whitened_with_the_first_noise(violation, taught):
+    for check in ("batch_equals_online", "smoothed"):
+        params = {"varying": "noise_cov"}
+        violation("statsmodels:Univariate", "varying-state-space", check, params=params)
+
+    def mean(name, *steps):
+        learner = taught(name, TWO_VIEWS)
+        learner.update_many(steps, np.ones((2, 2)))
+        return learner.posterior().mean[0]
+
+    # Whitened, the second entry has the variance 3/4, and its outcome and design are 1 - r.
+    def posterior_mean(second_design):
+        rows = [(Fraction(1, 2), Fraction(1, 2)), (second_design, Fraction(3, 2))]
+        return (2 + sum(x * y for x, y in rows) * 4 / 3) / (3 + sum(x * x for x, _ in rows) * 4 / 3)
+
+    right, stale = posterior_mean(Fraction(3, 2)), posterior_mean(Fraction(1, 2))
+    assert (right, stale) == (Fraction(16, 19), Fraction(10, 11))
+    assert mean("statsmodels:Kalman", TOGETHER, OPPOSED) == near(right)
+    assert mean("statsmodels:Univariate", TOGETHER, OPPOSED) == near(stale)
+    # After a diagonal first round the whitened design is still zero, so the second is ignored.
+    assert mean("statsmodels:Univariate", INDEPENDENT, TOGETHER) == near(2 / 3)
+
+
+@pytest.mark.parametrize("name", ["statsmodels:Kalman", "statsmodels:Univariate"])
+def test_statsmodels_ignores_an_outcome_in_small_units(violation, taught, name):
+    violation(name, "varying-state-space", "agreement")
+
+    def mean_in_units(unit):
+        one, var = np.eye(1), unit**2 * np.eye(1)
+        model = pq.VaryingStateSpace(prior_mean=[0], prior_cov=var, outputs=1)
+        row = pq.Step(one, var, one, 0 * one, np.zeros(1)), np.array([unit])
+        return taught(name, model, row).posterior().mean[0] / unit
+
+    assert mean_in_units(1e-4) == near(1 / 2)
+    assert mean_in_units(1e-7) == 0
+
+
+def test_pykalman_transposes_a_single_round(violation):
+    params = {"gaps": "rounds"}
+    detail = violation("pykalman:Smoother", "varying-state-space", "smoothed", params=params)
+    assert "could not broadcast" in detail
+
+    inner = KalmanFilter(observation_matrices=np.ones((2, 1)))
+    assert inner.smooth(np.ones((2, 2)))[0].shape == (2, 1)
+    with pytest.raises(ValueError, match="could not broadcast"):
+        inner.smooth(np.ones((1, 2)))
+
+
+def test_pykalman_drops_a_round_that_is_partly_missing(violation, taught):
+    params = {"gaps": "entries"}
+    detail = violation("pykalman:Filter", "varying-state-space", "agreement", params=params)
+    assert "drops its whole round" in detail
+
+    row = INDEPENDENT, np.array([1, np.nan])
+    assert taught("pykalman:Filter", TWO_VIEWS, row).posterior().mean[0] == 0
+    assert taught("statsmodels:Kalman", TWO_VIEWS, row).posterior().mean[0] == near(1 / 2)
+
+
+def test_hmmlearn_with_scaling_refuses_a_far_outlier(violation, taught):
+    model = pq.HiddenMarkov(initial=[0.5, 0.5], transition=np.eye(2), means=[0, 1], sds=[1, 1])
+    assert "underflow" in violation("hmmlearn:Scaling", model, "agreement", stream=([None], [41.0]))
+
+    density = (mp.npdf(41) + mp.npdf(40)) / 2
+    assert float(density) == 0
+    assert taught("hmmlearn:Logs", model).loss(None, 41.0) == near(-mp.log(density))
+
+
+def test_bayesianbandits_lets_a_stabilised_prior_fade_in_its_first_call(violation, taught):
+    name = "bayesianbandits:Forgetting"
+    for check in ("agreement", "batch_equals_online"):
+        violation(name, "discounted-ridge", check, params={"prior_fades": False})
+
+    model = pq.DiscountedRidge(
+        dim=2, prior_var=0.6, noise_var=0.42, forgetting=0.8, prior_fades=False
+    )
+    x, rate = np.ones(2), Fraction("0.8")
+
+    def mean(prior_weight, data_weight):
+        data = 2 * data_weight / Fraction("0.42")
+        return data / (prior_weight / Fraction("0.6") + data)
+
+    assert taught(name, model, (x, 1.0)).predict(x).mean == near(mean(rate, 1))
+    assert mean(1, 1) == Fraction(20, 27) != mean(rate, 1)
+    by_rows, at_once = taught(name, model, (x, 1.0), (x, 1.0)), taught(name, model)
+    at_once.update_many([x, x], [1.0, 1.0])
+    assert by_rows.predict(x).mean == near(mean(rate**2 + 1 - rate, 1 + rate))
+    assert at_once.predict(x).mean == near(mean(rate**2, 1 + rate))
+
+
+def test_bocd_updates_the_scale_from_the_count(violation, taught):
+    assert "round 2, loss" in violation("bocd:Detector", "changepoint", "agreement")
+
+    def density(mean, count, shape, scale):
+        spread = 2 * scale * (count + 1) / count
+        kernel = (1 + (1 - mean) ** 2 / spread) ** -(shape + 0.5)
+        return kernel / mp.sqrt(spread) / mp.beta(shape, 0.5)
+
+    def second_loss(old_scale):
+        grown = density(1.15 / 1.3, 1.3, 2, old_scale + 0.3 * 0.5**2 / 2.6)
+        return -mp.log(0.1 * density(0.5, 0.3, 1.5, 0.42) + 0.9 * grown)
+
+    model = pq.Changepoint(hazard=0.1, prior_mean=0.5, prior_count=0.3, shape=1.5, scale=0.42)
+    assert taught("bocd:Detector", model, (None, 1.0)).loss(None, 1.0) == near(second_loss(0.3))
+    assert second_loss(0.42) == near(0.5910171952763889)
+
+
+def test_gpytorch_rounds_a_python_float_to_float32(violation, taught):
+    assert "round 1, variance" in violation("gpytorch:Floats", "kernel-gp", "agreement")
+
+    model = pq.KernelGP(kernel="rbf", lengthscale=0.6, amplitude=0.6, noise_var=0.42, dim=1)
+    rounded = float(np.float32(0.6)) + float(np.float32(0.42))
+    assert taught("gpytorch:Floats", model).predict(np.ones(1)).var == near(rounded)
+    assert taught("gpytorch:Exact", model).predict(np.ones(1)).var == near(1.02)
+
+
+@pytest.mark.filterwarnings("ignore:Negative variance")
+def test_gpytorch_has_a_floor_on_variances(violation, taught):
+    assert "got 1e-10" in violation("gpytorch:Exact", "kernel-gp", "agreement")
+
+    model = pq.KernelGP(kernel="rbf", lengthscale=1, amplitude=1e-12, noise_var=1e-12, dim=1)
+    with pytest.warns(Warning, match="variance"):
+        assert taught("gpytorch:Exact", model).predict(np.ones(1)).var == 1e-10
+
+
+SPARSE = pq.InducingGP(
+    kernel="rbf", lengthscale=1, amplitude=1, noise_var=1, inducing=[0], jitter=0
+)
+NO_JITTER = {"jitter": 0.0}
+ROW = np.ones(1), 1.0
+# With one inducing point at 0, the approximate kernel is exp(-x^2 / 2) exp(-x'^2 / 2).
+AT_ROW, ACROSS = mp.exp(-1), mp.exp(-0.5)
+
+
+def test_gpytorch_corrects_the_training_diagonal_as_fitc_does(violation, taught):
+    violation("gpytorch:Sparse", "inducing-gp", "long_stream", params=NO_JITTER)
+
+    titsias, fitc = ACROSS / (AT_ROW + 1), ACROSS / 2
+    assert taught("gpytorch:Sparse", SPARSE, ROW).predict(np.zeros(1)).mean == near(fitc)
+    assert taught("gpytorch:Uncorrected", SPARSE, ROW).predict(np.zeros(1)).mean == near(titsias)
+
+
+def test_gpytorch_jumps_at_its_training_inputs(violation, taught):
+    detail = violation("gpytorch:Sparse", "inducing-gp", "agreement", params=NO_JITTER)
+    assert "round 2, mean" in detail
+
+    learner = taught("gpytorch:Sparse", SPARSE, ROW)
+    assert learner.predict(np.ones(1)).mean == near(1 / 2)
+    assert learner.predict(np.nextafter(np.ones(1), 2)).mean == near(AT_ROW / 2)
+
+
+def test_gpytorch_copies_its_sparse_kernel_into_training_mode(violation, taught):
+    detail = violation("gpytorch:Sparse", "inducing-gp", "resume", params=NO_JITTER)
+    assert "Expected SGPR output" in detail
+
+    learner = taught("gpytorch:Sparse", SPARSE, ROW)
+    twin = copy.deepcopy(learner)
+    assert (learner.inner.kernel.training, twin.inner.kernel.training) == (False, True)
+    with pytest.raises(ValueError, match="Expected SGPR output"):
+        twin.predict(np.ones(1))
+
+
+def test_gpytorch_without_the_correction(violation, taught):
+    name = "gpytorch:Uncorrected"
+    assert "lacks the prior" in violation(name, "inducing-gp", "agreement", params=NO_JITTER)
+    assert "Expected SGPR" in violation(name, "inducing-gp", "predict_is_pure", params=NO_JITTER)
+
+    assert taught(name, SPARSE).predict(np.ones(1)).var == near(AT_ROW + 1)
+    with pytest.raises(ValueError, match="Expected SGPR output"):
+        taught(name, SPARSE, ROW).predict(np.ones(1))

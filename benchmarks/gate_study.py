@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import re
 import sys
 import time
-from collections import Counter
+from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
@@ -16,46 +18,50 @@ sys.path.append(os.environ.setdefault("PYTHONPATH", str(Path(__file__).parents[1
 from zoo import FAULTY, RIGHT, Specimen
 
 
-def verdicts(specimen: Specimen, seed: int) -> tuple[list[str], list[str], float]:
-    """The checks violated, the checks undecided, and the CPU seconds."""
+class Run(NamedTuple):
+    exit_code: int
+    seconds: float
+
+
+def run(specimen: Specimen, seed: int, is_right: bool) -> Run:
+    """A faulty learner goes through the whole gate only if agreement does not catch it."""
     start = time.process_time()
-    report = pq.check(specimen.make, specimen.model, seed=seed, save_to=None, **specimen.options)
-    violated, undecided = (
-        [result.id for result in report.results if result.verdict == verdict]
-        for verdict in ("violated", "undecided")
-    )
-    return violated, undecided, time.process_time() - start
+    for pattern in (None,) if is_right else ("agreement", None):
+        options = {"seed": seed, "save_to": None, "pattern": pattern, **specimen.options}
+        if (report := pq.check(specimen.make, specimen.model, **options)).exit_code == 1:
+            break
+    if report.exit_code != (0 if is_right else 1):
+        print(f"{specimen.name}, seed {seed}\n{report}", file=sys.stderr, flush=True)
+    return Run(report.exit_code, time.process_time() - start)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=["right", "faulty"])
-    parser.add_argument("names", nargs="*", help="only these learners")
-    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for names")
+    parser.add_argument("--seeds", type=int, default=50, help="a model's right learners take turns")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_intermixed_args()
 
-    right = options.kind == "right"
-    columns = (
-        "False alarms | Undecided | Mean seconds" if right else "Caught | By, in every run | Fault"
-    )
-    print(f"| Learner | Runs | {columns} |\n|---|---|---|---|---|")
-    failures = 0
-    for specimen in RIGHT if right else FAULTY:
-        if options.names and specimen.name not in options.names:
-            continue
-        runs = Parallel(options.jobs)(delayed(verdicts)(specimen, k) for k in range(options.seeds))
-        violated, undecided, seconds = zip(*runs, strict=True)
-        alarms, doubts = sum(map(bool, violated)), sum(map(bool, undecided))
-        if right:
-            cells = f"{alarms} | {doubts} | {sum(seconds) / len(runs):.1f}"
-        else:
-            counts = Counter(name for names in violated for name in names)
-            always = ", ".join(name for name, count in counts.items() if count == len(runs))
-            cells = f"{alarms} | {always} | {' '.join(specimen.fault.split())}"
-        failures += alarms + doubts if right else len(runs) - alarms
-        print(f"| `{specimen.name}` | {len(runs)} | {cells} |", flush=True)
-    raise SystemExit(1 if failures else 0)
+    is_right, by_model = options.kind == "right", dict[str, list[Specimen]]()
+    for specimen in RIGHT if is_right else FAULTY:
+        if re.search(options.pattern, specimen.name):
+            by_model.setdefault(specimen.model.name, []).append(specimen)
+    print("| Model | Learners | Runs | Violated | Undecided | Mean seconds | Longest |")
+    print("|---|---|---|---|---|---|---|")
+    surprises = 0
+    for model, specimens in sorted(by_model.items()):
+        seeds = range(options.seeds)
+        work = (
+            zip(cycle(specimens), seeds) if is_right else ((s, k) for s in specimens for k in seeds)
+        )
+        runs = Parallel(options.jobs)(delayed(run)(*pair, is_right) for pair in work)
+        codes, seconds = zip(*runs, strict=True)
+        cells = len(specimens), len(runs), codes.count(1), sum(code > 1 for code in codes)
+        times = f"{sum(seconds) / len(runs):.1f} | {max(seconds):.1f}"
+        print(f"| `{model}` | {' | '.join(map(str, cells))} | {times} |", flush=True)
+        surprises += len(runs) - codes.count(0 if is_right else 1)
+    raise SystemExit(1 if surprises else 0)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ CAUGHT_BY = {
     "long_stream": "frozen_gain full_buffer clipped_rate byte_counter float_contexts "
     "sliding_window byte_counts truncated normal_when_large",
     "excess_loss": "mean_loss signs_in_residual gradient_flipped curvature_subtracted",
+    "convergence": "slightly_biased tempered roughened keeps_the_best size_ignored unperturbed "
+    "inflated",
     "telescoping": "noise_nudged",
     "update_loss": "scored_after_learning likelihood_after_update update_scores_after",
     "normalised": "unnormalised scalar_constant no_base_measure plug_in",

@@ -26,7 +26,7 @@ class Grid:
         self.normalise()
 
     def grid(self, var):
-        step = 0.6 / math.sqrt(1 / var + MOST_CURVATURE)
+        step = 0.6 * math.sqrt(var / (1 + 6 * MOST_CURVATURE))  # In sds, so in any units.
         half = math.ceil(15 * math.sqrt(var) / step)
         return step * np.arange(-half, half + 1)
 

@@ -51,6 +51,7 @@ def _octave(model: SpectralGP, octave: int) -> Floats:
 
 
 def _periodic(model: SpectralGP, first: Floats, second: Floats) -> Floats:
+    shape = model.replace(amplitude=1.0, noise_sd=1.0)  # All that the cached series depend on.
     lags = np.abs(first - second.T)
     lags = np.minimum(lags, 1 - lags)
     mantissas, exponents = np.frexp(np.minimum(lags, np.nextafter(0.5, 0)))
@@ -58,7 +59,7 @@ def _periodic(model: SpectralGP, first: Floats, second: Floats) -> Floats:
     result = np.full(lags.shape, model.amplitude + spectrum(model, 1)[1])
     for octave in np.flatnonzero(np.bincount(octaves.ravel())[:_OCTAVES]).tolist():
         chosen = octaves == octave
-        sums = chebyshev.chebval(4 * mantissas[chosen] - 3, _octave(model, octave))
+        sums = chebyshev.chebval(4 * mantissas[chosen] - 3, _octave(shape, octave))
         result[chosen] = model.amplitude * (1 + 2 * sums)
     return result
 

@@ -46,6 +46,9 @@ Budget = Annotated[
     float | None,
     typer.Option(metavar="NATS", help="Approximate: allow this mean excess loss a round."),
 ]
+Tolerance = Annotated[
+    float | None, typer.Option(help="In place of 1e-9, for a learner with a jitter by design.")
+]
 Float32 = Annotated[bool, typer.Option("--float32", help="The learner works in single precision.")]
 
 
@@ -87,6 +90,13 @@ def check(
         float | None,
         typer.Option(metavar="SDS", help="With --budget: allow this posterior distance."),
     ] = None,
+    converges: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME[=LOW..HIGH]", help="It must tend to exact Bayes as this size grows."
+        ),
+    ] = None,
+    tolerance: Tolerance = None,
     contracts_only: Annotated[
         bool, typer.Option("--contracts-only", help="Compare with no reference.")
     ] = False,
@@ -102,6 +112,9 @@ def check(
     pattern: Pattern = None,
     seed: Seed = 0,
     deep: Deep = False,
+    cases: Annotated[
+        int | None, typer.Option(min=0, help="Screen this many cases, for a slow learner.")
+    ] = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     timeout: Timeout = 60.0,
@@ -121,6 +134,8 @@ def check(
             rank=rank,
             budget=budget,
             w2_budget=w2_budget,
+            converges=converges,
+            tolerance=tolerance,
             contracts_only=contracts_only,
             float32=float32,
             stress=stress,
@@ -129,6 +144,7 @@ def check(
             pattern=pattern,
             seed=seed,
             deep=deep,
+            cases=cases,
             jobs=jobs,
             scheduler=scheduler,
             timeout=timeout,
@@ -146,6 +162,7 @@ def trace(
     settings: Settings = None,
     rank: Rank = None,
     budget: Budget = None,
+    tolerance: Tolerance = None,
     float32: Float32 = False,
     exact_inputs: Annotated[
         bool, typer.Option("--exact-inputs", help="The learner saw x and y exactly as printed.")
@@ -165,6 +182,7 @@ def trace(
             model_from(model),
             rank=rank,
             budget=budget,
+            tolerance=tolerance,
             float32=float32,
             exact_inputs=exact_inputs,
             decimal=decimal,

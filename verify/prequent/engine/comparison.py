@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 from numbers import Rational
 from typing import Any
@@ -53,6 +53,7 @@ class Comparison:
         compared: The learner's quantities that were held against a reference.
         crash: The error, if the learner raised one.
         hints: Known mistakes that reproduce the learner's numbers.
+        figures: Whatever else was measured, for the report.
     """
 
     left: float
@@ -68,6 +69,7 @@ class Comparison:
     compared: frozenset[str] = frozenset()
     crash: str = ""
     hints: tuple[str, ...] = ()
+    figures: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def account(self) -> str:

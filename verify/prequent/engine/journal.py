@@ -91,19 +91,21 @@ def keeping(journal: Journal) -> Iterator[None]:
         _journals.remove(journal)
 
 
-@contextmanager
-def calling(name: str, round: int = 0) -> Iterator[None]:
-    """Mark a call into the user's code. If it is stopped, the mark stays for the report."""
-    journal = current()
-    journal.enter(name, round)
-    try:
-        yield
-    except Stopped:
-        raise
-    except BaseException:
-        journal.leave()
-        raise
-    journal.leave()
+class calling:
+    """Mark a call into the user's code. If it is stopped, the mark stays for the report.
+
+    It is entered several times a round, and a class is quicker than a generator.
+    """
+
+    def __init__(self, name: str, round: int = 0) -> None:
+        self.journal, self.name, self.round = current(), name, round
+
+    def __enter__(self) -> None:
+        self.journal.enter(self.name, self.round)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not Stopped:
+            self.journal.leave()
 
 
 class Stopwatch:

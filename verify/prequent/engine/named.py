@@ -36,10 +36,15 @@ class Named:
             raise InputError("learner", problem)
         return cls(address, Script.read(where) if where.endswith(".py") else None)
 
+    def ask(self, work: Callable[[], None], timeout: float | None) -> None:
+        """Do work that loads it, in whichever process the user's code may run."""
+        if callable(self.source):
+            return work()
+        return consult(str(self.address), work, timeout)
+
     def tried(self, timeout: float | None) -> Self:
-        """Having shown that it loads, in whichever process the user's code may run."""
-        if not callable(self.source):
-            consult(str(self.address), self.load, timeout)
+        """Having shown that it loads."""
+        self.ask(self.load, timeout)
         return self
 
     def load(self) -> None:

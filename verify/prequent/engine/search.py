@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -63,6 +63,19 @@ def rerun(
     return trial.result()
 
 
+def screen(
+    claim: Claim, origin: dict[str, Any], cases: Iterable[Case], confirming: Claim
+) -> Result:
+    """Judge ready-made cases quickly, until the slower `confirming` claim agrees that one fails."""
+    trial = _Trial(claim, origin)
+    with trial.watching():
+        for case in cases:
+            with suppress(UnsatisfiedAssumption):
+                if trial.judge(case).verdict != Verdict.HOLDS and trial.reconsider(confirming):
+                    break
+    return trial.result()
+
+
 def sample(strategy: strategies.SearchStrategy[Case], count: int, seed: int) -> list[Case]:
     """Up to `count` distinct cases; the simplest, which is always drawn first, is left out."""
     drawn: list[Case] = []
@@ -115,6 +128,13 @@ class _Trial:
         if self.broken is None and self.seen[key].verdict == Verdict.VIOLATED:
             self.broken = key
         return self.seen[key]
+
+    def reconsider(self, claim: Claim) -> bool:
+        """Judge the current case by another claim, and say whether it is a violation."""
+        key = str(self.current)
+        self.seen[key] = claim.judge(lambda: decode(json.loads(key), self.classes), self.size)
+        self.broken = key if self.seen[key].verdict == Verdict.VIOLATED else None
+        return self.broken is not None
 
     def explore(self, seed: int, most_cases: int) -> None:
         cases = self.claim.cases
@@ -233,6 +253,7 @@ class _Trial:
             ratio=max(0.0, *(comparison.ratio for comparison in settled.values())),
             compared=tuple(sorted({name for c in settled.values() for name in c.compared})),
             hints=worst.hints,
+            figures=worst.figures,
             rounds=worst.rounds,
             crash=worst.crash,
             fatal=bool(first.crash) and first.rounds == 1,

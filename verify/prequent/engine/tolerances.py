@@ -75,6 +75,27 @@ ROUNDED_INPUTS = 6.0
 # A log so coarse that most rows could be off by this much cannot pass.
 COARSEST_LOG = 0.05
 
+# A tolerance of the user's own lies between float64's last digits and a plainly visible error.
+OWN_TOLERANCES = 1e-14, 0.1
+# A learner that is within this everywhere may have a jitter by design, so a tolerance is suggested.
+SMALL_AND_STEADY = 1e-4
+
+# --- A learner that should converge. Errors are in predictive or posterior sds.
+
+# A right method's error falls at least as this power of its size: by half, over a factor of 16.
+# Monte Carlo noise has the power 1/2, and most biases the power 1.
+SLOWEST_RATE = 0.25
+# It holds once the bias at the largest size is under this, by so many standard errors.
+RESOLVED_BIAS, RESOLVING_ERRORS = 0.02, 2.5
+# An error below this is never a violation. Grids and jitters leave one, and it costs 1e-6 nats.
+HARMLESS_BIAS = 1e-3
+# Runs that scatter more than this have too few effective particles to be near their limit.
+DEGENERATE_SPREAD = 0.25
+# The level of each one-sided test. A run of the check makes under 400 of them.
+CONVERGENCE_TAIL = 2.5e-9
+# A bias of this many standard errors is worth more seeds.
+SUSPECT_ERRORS = 3.0
+
 # --- A user's own model
 
 # Its rounding is taken to be at most this many times the noise measured in a few runs.

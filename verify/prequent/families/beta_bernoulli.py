@@ -15,6 +15,7 @@ from .common.fields import Fields
 class BetaBernoulliFamily(Family[BetaBernoulli]):
     x_space, y_space = Contexts(), Labels(2)
     long_rounds, long_patterns = 3000, ("constant", "plain")
+    units = {"alpha": (0.5, 0), "beta": (0.5, 0)}  # The prior's strength stands in for a unit.
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

@@ -23,6 +23,7 @@ from .common.streams import shortened
 class ChangepointFamily(Family[Changepoint]):
     x_space, y_space = Nothing(), Reals()
     keeps_history = True
+    screened, units = 300, {"prior_mean": (1, 0), "scale": (2, 0)}
     # One long run, among others, shows a learner that drops its oldest hypotheses.
     long_rounds, long_patterns = 300, ("constant", "plain", "outliers")
 

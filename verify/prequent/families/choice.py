@@ -108,6 +108,10 @@ class Choice:
     def with_defaults(self, params: Mapping[str, Any]) -> Self:
         return replace(self, params={**params, **self.params})
 
+    def fixed_fields(self) -> set[str]:
+        """Those that the user has pinned or narrowed."""
+        return {*self._pins(), *self.family_class().read_fields(self.params)}
+
     def _pins(self) -> dict[str, Any]:
         if self.pinned is None or self.file is None:
             return dict(self.pinned or {})

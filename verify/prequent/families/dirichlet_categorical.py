@@ -11,7 +11,7 @@ from ..engine.numbers import away_from_one, exactly
 from ..spaces import Labels, Space
 from ..spaces.integers import Contexts
 from .common.beliefs import Belief, Product
-from .common.family import Family
+from .common.family import WIDE, Family
 from .common.fields import Fields
 from .common.mistakes import Misreading
 
@@ -20,13 +20,17 @@ class DirichletCategoricalFamily(Family[DirichletCategorical]):
     sizes = ("labels",)
     x_space = Contexts()
     long_rounds, long_patterns = 2000, ("constant", "plain")
+    wide_sizes = {"labels": (*WIDE, 257)}
+    units = {"concentration": (0.5, 0)}  # The prior's strength stands in for a unit.
 
     @classmethod
     def choose(cls, fields: Fields) -> None:
         # Three labels are the fewest that are not a Bernoulli outcome.
         labels = fields.size("labels", 5, "concentration", usual=[3, 2, 4, 5, 9])
         uneven = np.linspace(0.7, 2.5, labels).round(2)
-        entries = exactly(labels, away_from_one(-1, 1)).map(lambda values: values * uneven)
+        entries = exactly(min(labels, 9), away_from_one(-1, 1)).map(
+            lambda some: np.resize(some, labels) * uneven
+        )
         fields.pick("concentration", entries, 1 / fields.quieter)
 
     @cached_property

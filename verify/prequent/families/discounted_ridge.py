@@ -1,6 +1,5 @@
 """Ridge regression that forgets, as recursive least squares does."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -12,17 +11,17 @@ from prequent_reference.models import DiscountedRidge, Floats
 
 from ..spaces import Reals, Space
 from .common.beliefs import Belief, Moments
-from .common.family import rounds_until
+from .common.family import WIDE, rounds_until
 from .common.fields import Fields, noise_variances, variances
-from .common.gaussian import GaussianFamily, regression_rows
+from .common.gaussian import GaussianFamily, Linear, regression_rows
 from .common.mistakes import Misreading
 from .common.streams import shortened
 
-_MOST_HALVINGS = 8
 
-
-class DiscountedRidgeFamily(GaussianFamily[DiscountedRidge]):
+class DiscountedRidgeFamily(Linear[DiscountedRidge], GaussianFamily[DiscountedRidge]):
     long_rounds = 400
+    screened, wide_sizes = 700, {"dim": WIDE[:12]}
+    units = {"prior_var": (2, -2), "noise_var": (2, 0)}
 
     def __init__(self, model: DiscountedRidge) -> None:
         super().__init__(model)
@@ -50,19 +49,6 @@ class DiscountedRidgeFamily(GaussianFamily[DiscountedRidge]):
 
     def noise_cov(self, xs: Floats) -> float:
         return self.model.noise_var
-
-    def tamed_inputs(self, xs: Floats, condition: float) -> Floats:
-        """Smaller inputs do not help once the prior has faded, so then the stream is cut short."""
-        if condition == math.inf:
-            return xs
-        best = xs[:0]
-        for _ in range(_MOST_HALVINGS):
-            sound = self.forecasts(xs, np.zeros(len(xs)), None, quick=True).condition <= condition
-            best = max(best, xs[sound], key=len)
-            if sound.all():
-                break
-            xs = xs / 2
-        return best if len(best) else xs[:1]
 
     def typical_outcomes(self, xs: Floats, random: np.random.Generator) -> Floats:
         """The weights drift about as fast as the model forgets them."""

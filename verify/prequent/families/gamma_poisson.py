@@ -25,6 +25,7 @@ _LARGE_COUNT, _LARGEST_RATE = 1e3, 1e10
 class GammaPoissonFamily(Family[GammaPoisson]):
     x_space, y_space = Contexts(), Counts()
     long_rounds, long_patterns = 300, ("outliers", "repeats", "constant", "plain")
+    screened = 600
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

@@ -83,6 +83,7 @@ class GibbsFamily(Family[LinearGibbs]):
     has_density = has_condition = False
     # A bounded domain leaves nothing to wind up, and weights underflow well within this.
     quiet_rounds = 2000
+    screened = 20
 
     def __init__(self, model: LinearGibbs) -> None:
         super().__init__(model)
@@ -125,6 +126,10 @@ class GibbsFamily(Family[LinearGibbs]):
     @cached_property
     def law(self) -> Predictive:
         return LossOnly(self.y_space)
+
+    @property
+    def longest_screened(self) -> int:
+        return self.short_rounds
 
     @property
     def written_rounds(self) -> int:

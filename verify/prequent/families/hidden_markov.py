@@ -43,6 +43,8 @@ class HiddenMarkovFamily(Family[HiddenMarkov]):
     long_rounds, long_patterns = 400, ("plain", "outliers", "constant")
     # A filter that multiplies densities is right, but fragile: they all underflow at a far outlier.
     stress_patterns = ("wild", "plain")
+    screened, wide_sizes = 400, {"states": (5, 7, 8, 9, 16)}
+    units = {"means": (1, 0), "sds": (1, 0)}
 
     def __init__(self, model: HiddenMarkov) -> None:
         super().__init__(model)

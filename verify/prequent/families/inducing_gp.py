@@ -38,6 +38,10 @@ class NearAndFar(Reals):
 
 class InducingGPFamily(GaussianFamily[InducingGP]):
     sizes = ("dim", "points")
+    screened, wide_sizes = 400, {"dim": (4, 5, 8, 9), "points": (7, 8, 9, 16, 17, 32)}
+    units = {"lengthscale": (0, 1), "inducing": (0, 1)} | dict.fromkeys(
+        ("amplitude", "noise_var", "jitter"), (2, 0)
+    )
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

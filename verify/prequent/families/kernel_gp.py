@@ -1,5 +1,6 @@
 """Gaussian processes with a stationary kernel."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -19,13 +20,16 @@ from .common.streams import shortened
 class KernelGPFamily(GaussianFamily[KernelGP]):
     keeps_history = True
     long_rounds = 60
+    screened, wide_sizes = 600, {"dim": (4, 5, 8, 9, 16, 17, 33)}
+    units = {"lengthscale": (0, 1), "amplitude": (2, 0), "noise_var": (2, 0)}
 
     @classmethod
     def choose(cls, fields: Fields) -> None:
         fields.chosen["dim"] = fields.size("dim", 3)
         fields.pick("noise_var", noise_variances, fields.quieter)
         fields.pick("kernel", st.sampled_from(KERNELS))
-        fields.pick("lengthscale", away_from_one(-0.5, 0.75))
+        # Points lie farther apart in more dimensions.
+        fields.pick("lengthscale", away_from_one(-0.5, 0.75), math.isqrt(fields.chosen["dim"]))
         fields.pick("amplitude", variances)
 
     @classmethod

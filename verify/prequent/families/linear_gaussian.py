@@ -9,6 +9,7 @@ from prequent_reference.models import Floats, LinearGaussian
 
 from ..spaces import Reals, Space
 from .common.beliefs import Belief, Moments
+from .common.family import WIDE
 from .common.fields import MOST_MATRIX, Fields, covariances, means, noise_variances
 from .common.gaussian import GaussianFamily, Linear, normal_draw, regression_rows
 from .common.streams import shortened
@@ -17,6 +18,8 @@ from .common.streams import shortened
 class LinearGaussianFamily(Linear[LinearGaussian], GaussianFamily[LinearGaussian]):
     sizes = ("dim",)
     long_rounds = 400
+    wide_sizes = {"dim": WIDE}
+    units = {"prior_mean": (1, -1), "prior_cov": (2, -2), "noise_var": (2, 0)}
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

@@ -71,6 +71,7 @@ class Planes(Reals):
 class LogisticFamily(Family[Logistic]):
     y_space = Labels(2)
     has_condition = False
+    screened, units = 150, {"prior_var": (0, -2)}
     advice_on_rounding = f"if the error is large, {_ESTIMATE}; declare a budget"
 
     @classmethod
@@ -93,7 +94,7 @@ class LogisticFamily(Family[Logistic]):
         return np.asarray(random.binomial(1, expit(xs @ weights)), dtype=float)
 
     def most_rows(self, rank: int | None) -> int:
-        return 50_000
+        return 1_000_000 if self.model.dim == 1 else 50_000
 
     def forecasts(self, xs: Floats, ys: Floats, rank: int | None, quick: bool) -> Forecasts:
         """Ball arithmetic takes a second for one plane, and the grid is good to 1e-13."""

@@ -13,6 +13,7 @@ from ..engine.numbers import away_from_one
 from ..spaces import Reals, Space
 from .common.beliefs import Belief, Moments
 from .common.densities import student_losses
+from .common.family import WIDE
 from .common.fields import MOST_MATRIX, Fields, covariances, means
 from .common.gaussian import Linear, normal_draw, regression_rows, typical_sd
 from .common.laws import Student, Track
@@ -29,6 +30,8 @@ class NormalInverseGammaFamily(Linear[NormalInverseGamma]):
     y_space = Reals()
     law = Student(y_space)
     long_rounds = 200
+    screened, wide_sizes = 500, {"dim": WIDE}
+    units = {"prior_mean": (1, -1), "prior_cov": (0, -2), "scale": (2, 0)}
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

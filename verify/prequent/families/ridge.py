@@ -9,6 +9,7 @@ from prequent_reference.models import Floats, Ridge
 
 from ..spaces import Reals, Space
 from .common.beliefs import Belief, Moments
+from .common.family import WIDE
 from .common.fields import Fields, noise_variances, variances
 from .common.gaussian import GaussianFamily, Linear, regression_rows
 from .common.streams import shortened
@@ -16,6 +17,8 @@ from .common.streams import shortened
 
 class RidgeFamily(Linear[Ridge], GaussianFamily[Ridge]):
     long_rounds = 400
+    screened, wide_sizes = 1200, {"dim": WIDE}
+    units = {"prior_var": (2, -2), "noise_var": (2, 0)}
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

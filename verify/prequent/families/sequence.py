@@ -71,6 +71,7 @@ class NearCounts(Counts):
 
 class SequenceFamily(Family[SequenceModel]):
     x_space = Coordinates()
+    screened = 100
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

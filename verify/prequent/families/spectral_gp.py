@@ -56,6 +56,7 @@ class Torus(Reals):
 class SpectralGPFamily(GaussianFamily[SpectralGP]):
     keeps_history = True
     long_rounds = 60
+    screened, units = 150, {"noise_sd": (1, 0), "amplitude": (2, 0)}
 
     @classmethod
     def choose(cls, fields: Fields) -> None:

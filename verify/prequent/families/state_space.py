@@ -13,8 +13,16 @@ from ..spaces import Reals, Space
 from ..spaces.reals import Matrices
 from .choice import family_of
 from .common.beliefs import Belief, Moments
-from .common.family import rounds_until
-from .common.fields import MOST_MATRIX, Fields, covariances, means, transitions
+from .common.family import Regime, rounds_until
+from .common.fields import (
+    MOST_MATRIX,
+    Fields,
+    covariances,
+    expanding,
+    means,
+    transitions,
+    unit_root,
+)
 from .common.gaussian import GaussianFamily, Linear, normal_draw
 from .common.mistakes import Misreading
 from .common.streams import shortened
@@ -22,6 +30,13 @@ from .common.streams import shortened
 
 class StateSpaceFamily(Linear[StateSpace], GaussianFamily[StateSpace]):
     sizes = ("dim", "outputs")
+    screened, wide_sizes = 400, {"dim": (6, 7, 8, 9, 16, 17, 24, 33), "outputs": (4, 5, 8, 9, 17)}
+    units = {
+        "prior_mean": (1, -1),
+        "prior_cov": (2, -2),
+        "process_cov": (2, -2),
+        "noise_cov": (2, 0),
+    }
 
     def __init__(self, model: StateSpace) -> None:
         super().__init__(model)
@@ -64,6 +79,10 @@ class StateSpaceFamily(Linear[StateSpace], GaussianFamily[StateSpace]):
             ys.append(view @ state + noise)
             state = model.transition @ state + kick
         return shortened(np.array(ys), np.linalg.eigvalsh(model.noise_cov)[0] ** 0.5)
+
+    def regimes(self, random: np.random.Generator) -> Iterator[Regime]:
+        yield Regime({"transition": unit_root(self.model.dim, random)}, "plain", 33)
+        yield Regime({"transition": expanding(self.model.dim, random)}, "arbitrary", 100)
 
     def most_rows(self, rank: int | None) -> int:
         return 200_000

@@ -22,6 +22,8 @@ def check(
     rank: int | None = None,
     budget: float | None = None,
     w2_budget: float | None = None,
+    converges: str | Mapping[str, tuple[int, int]] | None = None,
+    tolerance: float | None = None,
     contracts_only: bool = False,
     float32: bool = False,
     stress: str | None = None,
@@ -30,6 +32,7 @@ def check(
     pattern: str | None = None,
     seed: int = 0,
     deep: bool = False,
+    cases: int | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
     timeout: float | None = TIMEOUT,
@@ -52,6 +55,10 @@ def check(
         budget: The learner is approximate. On typical data, its mean loss must be within this many
             nats of the reference's.
         w2_budget: With a budget, its posterior must be within this many sds of the exact one.
+        converges: The learner is made as `make(model, particles=N, seed=S)`, under the name given
+            here, and must tend to exact Bayes as N grows. "particles" tries 256 to 16,384, and
+            `{"particles": (low, high)}` other sizes.
+        tolerance: In place of 1e-9, for a learner that adds a jitter by design.
         contracts_only: Run only the checks that need no reference.
         float32: The learner works in single precision.
         stress: Require the grade "stable" or "ordinary" on ill-conditioned data.
@@ -60,7 +67,8 @@ def check(
         stream: Your own rows `(xs, ys)`, played as well as the generated ones.
         pattern: Only checks whose name contains this. Shell wildcards work.
         seed: The same seed gives the same cases.
-        deep: Try ten times as many cases.
+        deep: Try ten times as many cases, and streams of thousands of rows.
+        cases: How many cases to screen for agreement, in place of up to 1,200.
         jobs, scheduler: Use this many processes, or the Dask cluster at this address.
         timeout: The seconds that one call into your code may take; None for no limit.
         save_to: The folder for failing cases; None saves nothing.
@@ -79,7 +87,10 @@ def check(
         stream,
         deep,
         timeout,
+        cases,
         rank=rank,
+        converges=converges,
+        tolerance=tolerance,
         budget=budget,
         w2_budget=w2_budget,
         contracts_only=contracts_only,

@@ -127,9 +127,7 @@ class Distances:
         count = len(points)
         if count < _FEWEST_DRAWS:
             raise NotApplicable(f"fewer than {_FEWEST_DRAWS} draws show nothing")
-        values, vectors = np.linalg.eigh(exact.cov)
-        kept = values > tolerances.JITTER * values[-1]
-        white = ((points - exact.mean) @ vectors[:, kept] / np.sqrt(values[kept]))[:, -_MOST_AXES:]
+        white = (points - exact.mean) @ _whitening(exact.cov)
         axes = list(np.eye(white.shape[1]))
         pairs = itertools.combinations(axes, 2)
         diagonals = [(a + sign * b) / math.sqrt(2) for a, b in pairs for sign in (1, -1)]
@@ -162,3 +160,39 @@ class Distances:
             return comparison
         advice = "that is past the budget but within the noise of so few draws; give more of them"
         return replace(comparison, error=1.0, note=f"{comparison.note}\n{advice}")
+
+
+def scaled_errors(driver: Driver, law: Posterior | None, exact: Belief) -> dict[str, Floats]:
+    """Signed errors in the posterior, in its own sds, for averaging over seeds."""
+    if isinstance(exact, Chances) and isinstance(law, Categorical):
+        gaps = np.pad(law.p, (0, len(exact.p)))[: len(exact.p)] - exact.p
+        return {"posterior": gaps / (np.sqrt(exact.p * (1 - exact.p)) + tolerances.HARMLESS_BIAS)}
+    if isinstance(exact, Product) and isinstance(law, Marginals):
+        places = {context: place for place, context in enumerate(law.coordinates.tolist())}
+        if not (given := [context for context in exact.learnt.tolist() if context in places]):
+            return {}
+        centre, var = map(np.array, zip(*map(exact.moments, given), strict=True))
+        rows = [places[context] for context in given]
+        shifts, stretches = (law.mean[rows] - centre) / np.sqrt(var), law.var[rows] / var - 1
+    elif isinstance(exact, Moments) and isinstance(law, MultivariateNormal | Draws):
+        if size_of(law) < (size := len(exact.mean)):
+            raise driver.fault(f"the posterior has dimension {size_of(law)}, where {size} is due")
+        if isinstance(law, Draws):
+            law = MultivariateNormal(law.points.mean(axis=0), np.cov(law.points.T, bias=True))
+        whitening = _whitening(exact.cov)
+        shifts = (law.mean[:size] - exact.mean) @ whitening
+        stretches = whitening.T @ law.cov[:size, :size] @ whitening - np.eye(len(shifts))
+    else:
+        raise driver.fault(f"it gave {BRIEF.repr(law)}, where {_EXPECTED[type(exact)]} belongs")
+    return (
+        {"posterior mean": shifts.ravel(), "posterior spread": stretches.ravel() / 2}
+        if shifts.size
+        else {}
+    )
+
+
+def _whitening(cov: Floats) -> Floats:
+    """Onto the widest axes that have any variance."""
+    values, vectors = np.linalg.eigh(cov)
+    kept = values > tolerances.JITTER * values[-1]
+    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))[:, -_MOST_AXES:]

@@ -20,6 +20,8 @@ from ..spaces.base import Rows
 # The user's own repr may raise, or run to pages.
 BRIEF = reprlib.Repr()
 BRIEF.maxother = 200
+_GLOBAL_RANDOM: Any = np.random
+_UNLIKELY_SEED = 2**32 - 59
 
 
 class Fault(Exception):
@@ -31,11 +33,25 @@ class Fault(Exception):
 
 
 class Driver:
-    """One fresh learner. Inputs and outcomes come as they are stored, and it is given copies."""
+    """One fresh learner. Inputs and outcomes come as they are stored, and it is given copies.
 
-    def __init__(self, make: Make, family: Family[Any]) -> None:
+    Samplers often draw from numpy's global generator. With `private_random`, a learner that seeds
+    that in `make` has a state of it to itself, so other learners' draws do not disturb it.
+    """
+
+    def __init__(self, make: Make, family: Family[Any], private_random: bool = False) -> None:
         self.family, self.rounds = family, 0
+        self.moment = ""  # In words, while it is being asked something between rounds.
+        self.random_state: Any = None
+        if private_random:
+            outside = _GLOBAL_RANDOM.get_state(legacy=False)
+            _GLOBAL_RANDOM.seed(_UNLIKELY_SEED)
+            untouched = _GLOBAL_RANDOM.get_state()[1]
         self.learner = self.call("make(model)", make, family.model)
+        if private_random:
+            state = _GLOBAL_RANDOM.get_state()
+            self.random_state = None if np.array_equal(state[1], untouched) else state
+            _GLOBAL_RANDOM.set_state(outside)
         self.scores = self.offers("loss")
         self.predicts = self.offers("predict") and family.reads_predict(self.scores)
         if not (self.offers("update") and (self.predicts or self.scores)):
@@ -47,12 +63,17 @@ class Driver:
         return callable(self.call(method, getattr, self.learner, method, None))
 
     def fault(self, note: str, crash: str = "") -> Fault:
-        return Fault(f"round {self.rounds + 1}: {note}", self.rounds + 1, crash)
+        return Fault(f"{self.moment or f'round {self.rounds + 1}'}: {note}", self.rounds + 1, crash)
 
     def call(self, what: str, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             with journal.calling(what, self.rounds + 1):
-                return function(*arguments)
+                if self.random_state is None:
+                    return function(*arguments)
+                _GLOBAL_RANDOM.set_state(self.random_state)
+                answer = function(*arguments)
+                self.random_state = _GLOBAL_RANDOM.get_state()
+                return answer
         except InputError as error:  # From the constructor of one of the package's laws.
             raise self.fault(f"{what} failed on its own numbers: {error}") from None
         except (KeyboardInterrupt, journal.Stopped):

@@ -1,12 +1,13 @@
 """Run checks on a subject, or one saved case again."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from prequent_reference.models.validation import InputError
+from prequent_reference.models.validation import InputError, whole
 
-from ..engine import Claim, Report, Result, Verdict
+from ..engine import Claim, Report, Result, Verdict, tolerances
 from ..engine.codec import decode
 from ..engine.named import Named
 from ..engine.runner import run
@@ -15,6 +16,7 @@ from ..engine.task import Author, Task
 from ..families import Choice
 from .checks import CHECKS
 from .scope import asked_by, scope_of
+from .screening import screened, with_fewer_rows
 from .subject import GRADES, Subject, Target
 
 
@@ -22,6 +24,7 @@ def run_checks(
     subject: Subject, pattern: str | None, names: list[str], seed: int, **options: Any
 ) -> Report:
     """`options` are those of the engine's `run`."""
+    subject = replace(subject, seed=whole("seed", seed, low=0))
     leader = next((name for name in names if not CHECKS[name].obstacle(subject.target)), None)
     tasks = [
         Task(
@@ -39,7 +42,13 @@ def run_checks(
     params = {
         name: repr(value) for name, value in {**(models.pinned or {}), **models.params}.items()
     }
-    settings |= {"params": params, "pattern": pattern, "seed": seed, "deep": subject.deep}
+    settings |= {
+        "params": params,
+        "pattern": pattern,
+        "seed": seed,
+        "deep": subject.deep,
+        "cases": subject.cases,
+    }
     report = run("check", tasks, settings, **options)
     return replace(report, scope=(*subject.remarks, *scope_of(subject.target, report)))
 
@@ -51,10 +60,51 @@ def _judge(subject: Subject, name: str, seed: int) -> Result:
         return replace(skipped, source=subject.models.name, statement=check.statement)
     if name == "stress" and subject.target.stress is None:
         return _graded(subject, seed)
-    result = search(check.claim(subject), subject.origin(), seed, subject.deep)
+    result = _tried(subject, name, seed)
     if result.verdict != Verdict.VIOLATED or result.case is None or not check.shrink:
         return result
-    return _explained(subject, name, result, result.case)
+    result = _explained(subject, name, result, result.case)
+    return _with_tolerance(subject, seed, result) if name == "agreement" else result
+
+
+def _tried(subject: Subject, name: str, seed: int, shrink: bool = True) -> Result:
+    """Hypothesis goes first, since its cases are the smallest. Then many more are screened."""
+    check = CHECKS[name]
+    claim = replace(check.claim(subject), shrink=check.shrink and shrink)
+    result = search(claim, subject.origin(), seed, subject.deep)
+    if result.verdict == Verdict.HOLDS and check.screened and subject.target.is_exact:
+        result = screened(subject, check, seed, result)
+    if result.verdict == Verdict.VIOLATED and claim.shrink:
+        return with_fewer_rows(subject, check, seed, result)
+    return result
+
+
+def _with_tolerance(subject: Subject, seed: int, result: Result) -> Result:
+    """Say so if the error is small in every case, as that of a jitter is."""
+    if result.crash or result.hints or subject.target.formula >= tolerances.SMALL_AND_STEADY:
+        return result
+    lenient = replace(
+        subject, target=replace(subject.target, tolerance=tolerances.SMALL_AND_STEADY)
+    )
+    overall = _tried(lenient, "agreement", seed, shrink=False)
+    if overall.verdict != Verdict.HOLDS:
+        return result
+    worst = (overall.ratio or 0.0) * tolerances.SMALL_AND_STEADY
+    if worst < subject.target.formula:
+        if subject.target.tolerance or not subject.models.family_class().units:
+            return result
+        advice = (
+            f"At unit scale it is right in {overall.cases:,} cases, so this fault may depend on "
+            "the units. Is a number compared with a fixed threshold, or a fixed one added? To try unit "
+            f"scale alone, pass --tolerance {subject.target.formula:g}."
+        )
+        return replace(result, detail=f"{result.detail}\n{advice}")
+    enough = 10.0 ** math.ceil(math.log10(max(2 * worst, 2 * subject.target.formula)))
+    advice = (
+        f"At unit scale the error is small and steady: at most {worst:.1e} in {overall.cases:,} "
+        f"cases. If that is by design, as a jitter is, pass --tolerance 1e{math.log10(enough):.0f}."
+    )
+    return replace(result, detail=f"{result.detail}\n{advice}", figures={"tolerance": enough})
 
 
 def _explained(subject: Subject, name: str, result: Result, saved: dict[str, Any]) -> Result:
@@ -88,7 +138,9 @@ def _graded(subject: Subject, seed: int) -> Result:
         return result
     news = replace(result, verdict=Verdict.SKIPPED, ratio=None, case=None, crash="", fatal=False)
     if result.verdict == Verdict.UNDECIDED:
-        return replace(news, detail=f"no grade: {result.detail}", compared=())
+        return replace(
+            news, detail=f"no grade, as the reference is too coarse: {result.detail}", compared=()
+        )
     if grade == "fragile" and attempt("agreement", None).verdict == Verdict.VIOLATED:
         detail = "no grade: it is wrong on well-conditioned data; see agreement"
         return replace(news, detail=detail, compared=())

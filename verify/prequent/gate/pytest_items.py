@@ -40,8 +40,8 @@ def parametrize_with_checks(
         expected_failures: For a check that is known to fail, its name and the reason. The item then
             fails once the check passes.
         options: Those of `check` that say what the learner promises and where it is tried: `rank`,
-            `budget`, `w2_budget`, `contracts_only`, `float32`, `stress`, `params`, `stream`
-            and `deep`.
+            `budget`, `w2_budget`, `contracts_only`, `float32`, `stress`, `converges`,
+            `tolerance`, `params`, `stream`, `cases` and `deep`.
     """
     import pytest
 

@@ -1,5 +1,6 @@
 """Turn what the user asked for into a subject. All that can be wrong with it is found here."""
 
+import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prequent_reference.exact.forecasts import checked_rank
-from prequent_reference.models.validation import InputError
+from prequent_reference.models.validation import InputError, whole
 
 from ..engine.learner import Make
 from ..engine.named import Named
@@ -38,15 +39,30 @@ def subject_of(
     stream: tuple[Any, Any] | StreamFile | None = None,
     deep: bool = False,
     timeout: float | None = TIMEOUT,
+    cases: int | None = None,
     **promises: Any,
 ) -> Subject:
     models, target = Choice.of(model, params), Target(**promises)
     if isinstance(stream, StreamFile):
         models, stream = _read_stream(stream, models, target, timeout)
-    subject = Subject(make=Named.of(make).tried(timeout), models=models, target=target, deep=deep)
+    cases = None if cases is None else whole("cases", cases, low=0)
+    named = Named.of(make).tried(timeout)
+    subject = Subject(make=named, models=models, target=target, deep=deep, cases=cases)
+    if target.converges:
+        named.ask(partial(_check_signature, named, target.converges.name), timeout)
     fitted = models.ask(partial(_fitted, models, target, stream), timeout)
     chosen = models.with_defaults(fitted.sizes)
     return replace(subject, models=chosen, stream=fitted.stream, remarks=fitted.remarks)
+
+
+def _check_signature(make: Named, size: str) -> None:
+    try:
+        inspect.signature(make.resolve()).bind(None, **{size: 1}, seed=0)
+    except TypeError as error:
+        problem = f"the learner must be made as make(model, {size}=N, seed=S), but {error}"
+        raise InputError("converges", problem) from None
+    except ValueError:  # A compiled class may not show its signature.
+        return
 
 
 class _Fitted(NamedTuple):

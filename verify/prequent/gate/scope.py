@@ -1,6 +1,6 @@
 """What the user asked the gate to judge, and what it did compare."""
 
-from ..engine import Report
+from ..engine import Report, Verdict
 from .checks import CHECKS
 from .subject import Target
 
@@ -14,6 +14,7 @@ def asked_by(target: Target, check: str) -> str:
         "agreement": target.is_exact and "agreement with the reference",
         "excess_loss": target.budget and "the budget",
         "posterior_distance": target.w2_budget and "the W2 budget",
+        "convergence": target.converges and "convergence",
         "stress": target.stress and "the stress grade",
     } | dict.fromkeys(_CONTRACTS, target.contracts_only and "this contract")
     return str(declared.get(check) or "")
@@ -31,6 +32,13 @@ def scope_of(target: Target, report: Report) -> tuple[str, ...]:
     lines = [f"Compared with the reference: {', '.join(sorted(compared)) or 'nothing'}."]
     if missing:
         lines.append(f"Not compared: {', '.join(missing)}.")
+    if target.tolerance:
+        lines.append(
+            f"The tolerance is {target.tolerance:g}, so other units of x and y were not tried."
+        )
+    for result in report.results:
+        if "rate" in result.figures and result.verdict == Verdict.HOLDS:
+            lines.append(f"Slowest to converge: {result.detail}.")
     ran = {result.id for result in report.results}
     if left_out := [name for name in CHECKS if name not in ran and asked_by(target, name)]:
         lines.append(

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
-from prequent_reference.models.validation import InputError, one_of, positive
+from prequent_reference.models.validation import InputError, number, one_of, positive
 
 from ..engine import tolerances
 from ..engine.claim import Case
+from ..engine.learner import Make
 from ..engine.named import Named
 from ..families import Choice, Family
 from ..families.common import streams
+from .ladder import Ladder
 
 GRADES = ("stable", "ordinary")
+_SAMPLED_ROUNDS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,28 +31,39 @@ class Target:
     contracts_only: bool = False
     float32: bool = False
     stress: str | None = None
+    tolerance: float | None = None
+    converges: Ladder | None = None
 
     def __post_init__(self) -> None:
-        for name in ("budget", "w2_budget"):
+        if self.converges is not None:
+            vars(self)["converges"] = Ladder.of(self.converges)
+        for name in ("budget", "w2_budget", "tolerance"):
             if getattr(self, name) is not None:
                 positive(name, getattr(self, name))
-        if self.contracts_only and (self.rank, self.budget) != (None, None):
+        if self.contracts_only and {self.rank, self.budget, self.converges} != {None}:
             raise InputError(
-                "contracts_only", "compares with no reference, so it takes no rank or budget"
+                "contracts_only",
+                "compares with no reference, so it takes no rank, budget or converges",
             )
         if self.w2_budget is not None and self.budget is None:
             raise InputError(
                 "w2_budget", "is for an approximate learner, which also needs a budget"
             )
+        if self.tolerance is not None:
+            number("tolerance", self.tolerance, *tolerances.OWN_TOLERANCES)
         if self.stress is not None:
             one_of("stress", self.stress, GRADES)
             if not self.is_exact:
                 raise InputError("stress", "grades rounding, so it needs an exact or rank target")
 
+    def as_json(self) -> dict[str, Any]:
+        ladder = self.converges
+        return asdict(self) | {"converges": ladder and {ladder.name: [ladder.low, ladder.high]}}
+
     @property
     def is_exact(self) -> bool:
         """Whether every prediction should match the reference to rounding."""
-        return self.budget is None and not self.contracts_only
+        return self.budget is None and self.converges is None and not self.contracts_only
 
     @property
     def roundoff(self) -> float:
@@ -56,7 +71,7 @@ class Target:
 
     @property
     def formula(self) -> float:
-        return tolerances.FORMULA_32 if self.float32 else tolerances.FORMULA
+        return self.tolerance or (tolerances.FORMULA_32 if self.float32 else tolerances.FORMULA)
 
     @property
     def well_conditioned(self) -> float:
@@ -70,6 +85,8 @@ class Subject:
     Attributes:
         stream: The user's own rows, which are played under the choice's example model.
         explain: Whether to look for hints, which is too slow for every step of a search.
+        cases: How many cases to screen for agreement, if the user has said.
+        seed: That of the run, for a check whose few cases should all change with it.
         remarks: What is already known to belong at the end of the report.
     """
 
@@ -79,9 +96,22 @@ class Subject:
     stream: streams.Stream | None = None
     explain: bool = False
     deep: bool = False
+    cases: int | None = None
+    seed: int = 0
     remarks: tuple[str, ...] = ()
 
+    def maker(self, size: int | None = None, seed: int = 0) -> Make:
+        """For a learner that is to converge, at this size, or else at the smallest."""
+        make, ladder = self.make.resolve(), self.target.converges
+        return (
+            make
+            if ladder is None
+            else partial(make, **{ladder.name: size or ladder.low}, seed=seed)
+        )
+
     def short_streams(self) -> SearchStrategy[Case]:
+        if self.target.converges:  # No sampler survives an outlier of 24 sds.
+            return self.typical_streams(_SAMPLED_ROUNDS)
         return streams.short(self.models.families(), self.target.well_conditioned)
 
     def seeded_streams(
@@ -96,4 +126,4 @@ class Subject:
     def origin(self) -> dict[str, Any]:
         """What a replay needs beside the case itself."""
         addresses = {"learner": self.make.address, "model": self.models.named.address}
-        return {"kind": "learner", **addresses, "target": asdict(self.target)}
+        return {"kind": "learner", **addresses, "target": self.target.as_json()}

@@ -23,7 +23,7 @@ LABELS = {
     "law_at": "loss of the predicted law",
     "loss_at": "loss",
 }
-_COMPARED = LABELS | {
+COMPARED = LABELS | {
     "law": "predicted law",
     "law_at": "predicted law",
     "loss_at": "loss at other outcomes",
@@ -75,7 +75,14 @@ class Yardstick:
         return reference.family.law.unit(name, reference.track, resolution)
 
     def allowed(self, name: str, relative: Floats | None = None) -> Floats:
-        return np.array((self.unit(name).T * (self.relative if relative is None else relative)).T)
+        if relative is None:
+            relative = self.relative
+            # A jitter moves a mean by a share of the outcomes, and not of its sd.
+            if self.target.tolerance and name != "var" and self.reference.family.has_condition:
+                relative = relative * np.minimum(
+                    self.reference.forecasts.magnitude, tolerances.LARGE_OUTCOME
+                )
+        return np.array((self.unit(name).T * relative).T)
 
     def _error(self, name: str) -> Floats:
         if name in LOSSES:
@@ -134,7 +141,15 @@ class Yardstick:
                 f"condition {forecasts.condition[hopeless[0]]:.3g} leaves too few digits to judge"
             )
             return Comparison(1.0, 1.0, np.inf, f"{self.place(hopeless[0])}: {note}")
-        return replace(worst, compared=frozenset(_COMPARED.get(name, name) for name in names))
+        return replace(worst, compared=frozenset(COMPARED.get(name, name) for name in names))
+
+    def at_rounds(self, rounds: list[int], track: Track) -> Comparison:
+        """`against_reference`, for a track that covers only these rounds."""
+        exact = self.reference.track
+        filled = {name: np.array(exact[name]) for name in track if name in exact}
+        for name, values in filled.items():
+            values[rounds] = track[name]
+        return self.against_reference(filled)
 
     def against_twin(
         self, track: Track, twin: Track, labels: tuple[str, str], first: int = 0

@@ -96,6 +96,8 @@ class Reals(Space):
             xs[random.random(rounds) < 0.2] = 0
         elif pattern == "collinear":
             xs = xs[..., :1] + xs / 64
+        elif pattern == "sparse":
+            xs = xs * (random.random(xs.shape) < min(0.4, 2 / xs.shape[-1]))
         elif pattern == "offset":
             xs = xs / 4 + 4
         elif pattern == "rescaled":

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 
@@ -31,6 +31,21 @@ FAMILIES: dict[type[Model], type["Family[Any]"]] = {}
 PATTERNS = ("plain", "repeats", "collinear", "offset", "rescaled", "outliers", "constant", "silent")
 
 
+# More that a screen tries. Inputs never change, rows come again, outcomes are sorted or come in
+# runs, or most entries are 0.
+SCREENED_PATTERNS = ("fixed", "copies", "sorted", "runs", "sparse")
+# Sizes of dozens, and on each side of the powers of two.
+WIDE = (6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65)
+
+
+class Regime(NamedTuple):
+    """Changes to a model's fields, and the stream to play under them."""
+
+    fields: dict[str, Any]
+    pattern: str
+    rounds: int
+
+
 class Family(ABC, Generic[M]):
     """The harness's view of one model.
 
@@ -46,6 +61,9 @@ class Family(ABC, Generic[M]):
             that refits each round, can afford.
         quiet_rounds: How often one row can be repeated before the exact answer itself degenerates.
         certifies_long_streams: Whether the quick reference is too coarse for them.
+        screened: How many cases its float64 reference gets through in about three seconds.
+        wide_sizes: For each size, the large values at which some of those cases are drawn.
+        units: For each field that has a unit, its powers of the units of y and of x.
         advice_on_rounding: What the user can do when the reference's error hides the answer.
     """
 
@@ -56,6 +74,9 @@ class Family(ABC, Generic[M]):
     keeps_history: ClassVar[bool] = False
     short_rounds, long_rounds, quiet_rounds = 10, 150, 10_000
     certifies_long_streams = False
+    screened: ClassVar[int] = 1000
+    wide_sizes: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+    units: ClassVar[Mapping[str, tuple[float, float]]] = {}
     advice_on_rounding: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
@@ -128,6 +149,32 @@ class Family(ABC, Generic[M]):
         """These may include "wild", whose outliers are not tamed."""
         wanted = ("collinear", "offset", "rescaled", "repeats", "plain")
         return tuple(pattern for pattern in wanted if pattern in self.patterns)
+
+    @property
+    def screened_patterns(self) -> tuple[str, ...]:
+        usual = [pattern for pattern in self.patterns if pattern not in ("constant", "silent")]
+        return *usual, *SCREENED_PATTERNS
+
+    @property
+    def longest_screened(self) -> int:
+        return self.long_rounds
+
+    def regimes(self, random: np.random.Generator) -> Iterator[Regime]:
+        """Any that are particular to this model."""
+        return iter(())
+
+    def in_units(
+        self, xs: Rows, ys: Floats, y_unit: float, x_unit: float
+    ) -> tuple[Self, Rows, Floats]:
+        """The same problem with y and x in other units. Whole numbers stay as they are."""
+        if y_unit == x_unit == 1:
+            return self, xs, ys
+        changes = {
+            name: getattr(self.model, name) * y_unit**of_y * x_unit**of_x
+            for name, (of_y, of_x) in self.units.items()
+        }
+        xs = xs if self.x_space.is_discrete else xs * x_unit
+        return self.with_fields(**changes), xs, ys if self.y_space.is_discrete else ys * y_unit
 
     @property
     def written_rounds(self) -> int:

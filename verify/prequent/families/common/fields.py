@@ -14,8 +14,9 @@ from prequent_reference.models.validation import Floats, InputError, number, who
 from ...engine.numbers import away_from_one, exactly, matrices, scales, steps
 
 _Value = TypeVar("_Value")
-# Hypothesis draws a few thousand numbers for a case at most.
-MOST_DIM, MOST_MATRIX = 2000, 32
+# The references' ball arithmetic is cubic in the size of a matrix.
+MOST_DIM, MOST_MATRIX = 2000, 128
+_MOST_DRAWN = 25
 
 variances = away_from_one(-1.25, 0.75)
 noise_variances = variances.map(lambda value: 0.7 * value)
@@ -127,18 +128,40 @@ def covariances(size: int) -> SearchStrategy[Floats]:
     """Correlated, with a condition number below a hundred or so."""
 
     def build(rows: list[list[float]], scale: float) -> Floats:
-        factor = np.array(rows) + 0.25
+        factor = np.array(rows) + 0.25 * min(1, 4 / size) ** 0.5
         return np.array(scale * (factor @ factor.T / size + np.diag(np.linspace(0.3, 0.6, size))))
 
-    return st.builds(build, matrices(size, size), away_from_one(-1, 0.5))
+    return st.builds(build, _entries(size, size), away_from_one(-1, 0.5))
 
 
 def transitions(size: int) -> SearchStrategy[Floats]:
-    return matrices(size, size).map(contracting)
+    return _entries(size, size).map(contracting)
 
 
 def contracting(entries: Any) -> Floats:
-    """A transition that is not symmetric and never expands, so the exact answer stays finite."""
-    size = len(entries)
-    move = 0.8 * np.eye(size) + np.array(entries) + np.triu(np.full((size, size), 0.3), 1)
-    return np.array(np.round(move / max(1.0, 1.02 * float(np.linalg.norm(move, 2))), 3))
+    """Transitions that are not symmetric and never expand, so the exact answer stays finite."""
+    size = np.shape(entries)[-1]
+    moves = 0.8 * np.eye(size) + np.array(entries) + np.triu(np.full((size, size), 0.3), 1)
+    norms = np.linalg.norm(moves, 2, axis=(-2, -1), keepdims=True)
+    return np.array(np.round(moves / np.maximum(1.0, 1.02 * norms), 3))
+
+
+def unit_root(size: int, random: np.random.Generator) -> Floats:
+    """A random walk, or positions that each move at a velocity of their own."""
+    velocities = np.eye(size, k=1) * (np.arange(size) % 2)
+    return np.asarray(np.eye(size) + random.choice([0, 0.25, 1]) * velocities)
+
+
+def expanding(size: int, random: np.random.Generator) -> Floats:
+    """A spiral outwards, which amplifies any rounding that a filter leaves in its covariance."""
+    turn = np.linalg.qr(np.eye(size) + random.uniform(-0.5, 0.5, (size, size)))[0]
+    return np.asarray(np.round(random.choice([1.1, 1.2, 1.3]) * turn * np.sign(turn.diagonal()), 3))
+
+
+def _entries(rows: int, columns: int) -> SearchStrategy[Any]:
+    """Hypothesis is slow to draw many numbers, so a large matrix comes from a seed."""
+    if rows * columns <= _MOST_DRAWN:
+        return matrices(rows, columns)
+    return st.integers(0, 2**16).map(
+        lambda seed: np.random.default_rng(seed).integers(-16, 17, (rows, columns)) / 16
+    )

@@ -21,7 +21,7 @@ from .laws import LOSSES, Gaussian, Predictive, Track
 from .mistakes import AFTER_LEARNING, Mistake, without_two_pi
 from .reference import Reference
 
-_MOST_HALVINGS = 20
+_MOST_SHRINKINGS = 12
 
 
 def normal_draw(cov: Floats, random: np.random.Generator) -> Floats:
@@ -45,18 +45,28 @@ class Linear(Family[M]):
         xs = self.x_space.stream(pattern, rounds, random)
         return 4 * xs if pattern == "rescaled" else xs
 
-    def halved(self, xs: Rows) -> Rows:
-        return xs / 2
+    def scaled(self, xs: Rows, factor: float) -> Rows:
+        return xs * factor
 
     def tamed_inputs(self, xs: Rows, condition: float) -> Rows:
+        """Where smaller inputs do not help, as when variances wind up, the stream is cut short."""
         if condition == math.inf:
             return xs
-        ys = np.zeros((len(xs), *self.y_space.shape))
-        for _ in range(_MOST_HALVINGS):
-            if self.forecasts(xs, ys, None, quick=True).condition[-1] <= condition:
-                break
-            xs = self.halved(xs)
-        return xs
+        best, smaller, ys = xs[:0], xs, np.zeros((len(xs), *self.y_space.shape))
+        for _ in range(_MOST_SHRINKINGS):
+            with np.errstate(all="ignore"):
+                conditions = self.forecasts(smaller, ys, None, quick=True).condition
+            sound = smaller[conditions <= condition]
+            if len(sound) == len(xs) or 0 < len(sound) <= len(best):
+                return max(best, sound, key=len)
+            excess = (
+                np.nan_to_num(conditions[min(2 * len(sound), len(xs) - 1)], nan=1e30) / condition
+            )
+            best, smaller = (
+                sound,
+                self.scaled(smaller, 0.5 ** math.ceil(math.log(min(excess, 1e100), 4))),
+            )
+        return best if len(best) else xs
 
 
 class GaussianFamily(Family[M]):

@@ -76,11 +76,29 @@ def synthesise(
         xs, ys = (np.repeat(np.asarray(part)[None], rounds, axis=0) for part in row)
         xs = family.tamed_inputs(xs, condition)
         return Stream(xs, ys[: len(xs)].astype(float))
-    xs = family.tamed_inputs(family.inputs(pattern, rounds, random), condition)
-    ys = np.asarray(family.typical_outcomes(xs, random), dtype=float)
+    xs = family.inputs(pattern, rounds, random)
+    if pattern == "fixed":
+        xs = xs[np.zeros(rounds, dtype=int)]
+    elif pattern == "sorted" and xs.size:
+        xs = xs[np.argsort(xs.reshape(rounds, -1)[:, 0], kind="stable")]
+    elif pattern == "copies":
+        originals = np.sort(random.integers(1 + rounds // 3, size=rounds))
+        xs = xs[originals]
+    xs = family.tamed_inputs(xs, condition)
+    if pattern in ("arbitrary", "expanding"):  # Typical outcomes would explode, and hide all else.
+        ys = 2.0 * family.y_space.stream("plain", len(xs), random)
+    else:
+        ys = np.asarray(family.typical_outcomes(xs, random), dtype=float)
     if pattern in ("outliers", "wild"):
         ys = family.y_space.with_outliers(ys, random.random(len(ys)) < 0.1)
-    return Stream(xs, family.tamed_outcomes(xs, ys) if pattern == "outliers" else ys)
+    elif pattern == "sorted":
+        ys = ys[np.argsort(ys.reshape(len(ys), -1)[:, 0], kind="stable")]
+    elif pattern == "copies":
+        ys = ys[originals.searchsorted(originals[: len(ys)])]
+    elif pattern == "runs":
+        ys = ys[np.where(np.arange(len(ys)) < 0.8 * len(ys), 0, -1)]
+    is_atypical = pattern in ("outliers", "sorted", "copies", "runs", "arbitrary")
+    return Stream(xs, family.tamed_outcomes(xs, ys) if is_atypical else ys)
 
 
 def shortened(ys: Floats, noise_sd: float) -> Floats:

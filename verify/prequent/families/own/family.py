@@ -32,6 +32,7 @@ _MOST_TRIES, _SAMPLED_ROUNDS = 20, 12
 class OwnFamily(Family[Model]):
     has_condition = False
     long_rounds = 120
+    screened, longest_screened = 60, 17
     advice_on_rounding = (
         "the model's formula loses that many digits here; write it with pq.Enclosure, or give the "
         "model a predictive"

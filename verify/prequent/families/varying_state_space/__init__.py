@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,6 +14,7 @@ from prequent_reference.models.varying_state_space import ATTRIBUTES, GAPS
 
 from ...engine import tolerances
 from ..common.beliefs import Belief, Moments, Undefined
+from ..common.family import Regime
 from ..common.fields import MOST_MATRIX, Fields, covariances, means
 from ..common.gaussian import GaussianFamily, Linear, normal_draw
 from ..common.laws import Track
@@ -25,7 +26,10 @@ from .spaces import Gapped, Steps
 
 class VaryingStateSpaceFamily(Linear[VaryingStateSpace], GaussianFamily[VaryingStateSpace]):
     sizes, sized_by = ("dim",), "observation"
-    short_rounds = 8
+    # Its quiet rounds have a stable transition, so a filter settles or overflows early.
+    short_rounds, quiet_rounds = 8, 2500
+    screened, wide_sizes = 150, {"dim": (6, 8, 9, 17), "outputs": (4, 5, 9)}
+    units = {"prior_mean": (1, -1), "prior_cov": (2, -2)}
 
     @classmethod
     def choose(cls, fields: Fields) -> None:
@@ -57,8 +61,26 @@ class VaryingStateSpaceFamily(Linear[VaryingStateSpace], GaussianFamily[VaryingS
     def inputs(self, pattern: str, rounds: int, random: np.random.Generator) -> Floats:
         return self.x_space.stream(pattern, rounds, random)
 
-    def halved(self, xs: Floats) -> Floats:
-        return self.x_space.changed(xs, observation=lambda view: view / 2)
+    def scaled(self, xs: Floats, factor: float) -> Floats:
+        return self.x_space.changed(xs, observation=lambda view: view * factor)
+
+    def regimes(self, random: np.random.Generator) -> Iterator[Regime]:
+        yield Regime({}, "unit root", 33)
+        yield Regime({}, "expanding", 100)
+
+    def in_units(
+        self, xs: Floats, ys: Floats, y_unit: float, x_unit: float
+    ) -> tuple[Self, Floats, Floats]:
+        family, _, ys = super().in_units(xs, ys, y_unit, x_unit)
+        state = y_unit / x_unit
+        units = {
+            "observation": x_unit,
+            "noise_cov": y_unit**2,
+            "process_cov": state**2,
+            "shift": state,
+        }
+        changes = {name: partial(np.multiply, unit) for name, unit in units.items()}
+        return family, self.x_space.changed(xs, **changes), ys
 
     def tamed_inputs(self, xs: Floats, condition: float) -> Floats:
         return super().tamed_inputs(self.x_space.steadied(xs), condition)

@@ -23,7 +23,7 @@ from prequent_reference.models.varying_state_space import (
 from ...engine.numbers import exactly
 from ...spaces import Reals, Space
 from ...spaces.reals import Matrices
-from ..common.fields import contracting
+from ..common.fields import contracting, expanding, unit_root
 
 # Printing a singular covariance can leave it indefinite by up to this share of its trace.
 _PRINTED = 1e-3
@@ -119,7 +119,9 @@ class Steps(Space):
         step.observation[...] = Matrices(dim, height=size).stream(pattern, rounds, random)
         mixing = sixteenths(size, size) / 2
         step.noise_cov[...] = mixing @ mixing.mT + np.diag(0.25 + np.arange(size) % 3 / 8)
-        step.transition[...] = [contracting(entries) for entries in sixteenths(dim, dim) / 4]
+        step.transition[...] = contracting(sixteenths(dim, dim) / 4)
+        if pattern in ("unit root", "expanding"):
+            step.transition[...] = (expanding if pattern == "expanding" else unit_root)(dim, random)
         # About half of the kicks are singular: they reach some directions only, or none.
         reached = np.arange(dim) < random.integers(0, 2 * dim + 1, (rounds, 1, 1))
         kicks = (sixteenths(dim, dim) / 4 + np.eye(dim) / 2) * reached

@@ -1,6 +1,6 @@
 """The checks, in the order of the report. Each is a function of a subject and one case."""
 
-from . import accuracy, contracts, endurance, posterior
+from . import accuracy, contracts, convergence, endurance, posterior
 from .base import Check
 
 CHECKS: dict[str, Check] = {
@@ -8,7 +8,9 @@ CHECKS: dict[str, Check] = {
     for check in (
         accuracy.agreement,
         accuracy.long_stream,
+        accuracy.thousands_of_rows,
         accuracy.excess_loss,
+        convergence.convergence,
         accuracy.telescoping,
         accuracy.update_loss,
         accuracy.normalised,

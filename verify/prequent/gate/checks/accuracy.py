@@ -2,19 +2,23 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
 
 from prequent_reference.exact.enclosure import Enclosure
 from prequent_reference.models.validation import Floats
 
 from ...engine import Comparison, Verdict, close, tolerances
-from ...engine.claim import Comparisons, NotApplicable, Unjudged
-from ..driver import Fault
-from ..subject import Target
+from ...engine.claim import Case, Comparisons, NotApplicable, Unjudged
+from ...families.common.streams import case_of, synthesise
+from ..driver import Fault, stacked
+from ..subject import Subject, Target
 from .base import Trial, check, needs_exact
 
-_TYPICAL_ROUNDS = 100
+_TYPICAL_ROUNDS, _THOUSANDS = 100, 2100
 _NO_DENSITY = "the learner gives neither a loss nor a predictive variance"
 
 
@@ -32,7 +36,7 @@ def against_reference(
     return comparison if grade else trial.explain(comparison, track)
 
 
-@check(tries=40, obstacle=needs_exact, own_rounds=None, quick=False)
+@check(tries=40, obstacle=needs_exact, own_rounds=None, quick=False, screened=1.0)
 def agreement(trial: Trial) -> Comparison:
     """Every round's prediction and loss are the reference's."""
     return against_reference(trial.against(trial.reference.probed()))
@@ -52,6 +56,47 @@ def long_stream(trial: Trial) -> Comparison:
     )
 
 
+def _huge_streams(subject: Subject) -> SearchStrategy[Case]:
+    """Two of them, or none unless the search is deep."""
+    families = subject.models.some(2, subject.seed) if subject.deep else [subject.models.example()]
+    rounds = _THOUSANDS if subject.deep else 1
+
+    def case(place: int) -> Case:
+        family, random = families[place], np.random.default_rng([subject.seed, place])
+        length = min(rounds, family.most_rows(subject.target.rank))
+        return case_of(
+            family, *synthesise(family, "plain", length, random, subject.target.well_conditioned)
+        )
+
+    return st.integers(0, len(families) - 1).map(cache(case))
+
+
+@check(_huge_streams, tries=1, obstacle=needs_exact, own_rounds=0, shrink=False)
+def thousands_of_rows(trial: Trial) -> Comparisons:
+    """Predictions are the reference's after thousands of rows, one at a time and in batches.
+
+    Libraries switch method with size. Few predictions are asked for, since each may be a refit.
+    """
+    if not trial.subject.deep:
+        raise NotApplicable("it runs only with --deep")
+    if trial.family.certifies_long_streams:
+        raise Unjudged("the reference is not precise on so long a stream")
+    last = len(trial.ys) - 1
+    asked = sorted(
+        {last, *(t for power in (8, 9, 10, 11) for t in (2**power, 2**power + 1) if t < last)}
+    )
+    for in_batches in (False, True) if trial.fresh().offers("update_many") else (False,):
+        driver, readings = trial.fresh(), []
+        for t in asked:
+            rows = slice(driver.rounds, t)
+            if t > driver.rounds:
+                (driver.learn_many if in_batches else driver.learn_each)(
+                    trial.xs[rows], trial.ys[rows]
+                )
+            readings.append(driver.read(trial.xs[t], trial.ys[t]))
+        yield trial.yardstick.at_rounds(asked, stacked(readings))
+
+
 @check(
     lambda subject: subject.typical_streams(_TYPICAL_ROUNDS),
     tries=5,
@@ -60,7 +105,7 @@ def long_stream(trial: Trial) -> Comparison:
 )
 def excess_loss(trial: Trial) -> Comparisons:
     """On typical data, the mean loss is within the declared budget of the reference's."""
-    track = trial.play()
+    track = trial.at_its_best().play(trial.xs, trial.ys)
     stated = {
         "loss": track.get("loss"),
         "loss of predict": trial.family.law.losses(track, trial.ys),
@@ -97,7 +142,7 @@ def telescoping(trial: Trial) -> Comparison:
     return replace(total, compared=frozenset({"total loss"}))
 
 
-@check(tries=15, quick=False)
+@check(tries=15, quick=False, screened=0.05)
 def update_loss(trial: Trial) -> Comparison:
     """The loss that update returns is the one from before it learnt."""
     track = trial.play()
@@ -106,6 +151,8 @@ def update_loss(trial: Trial) -> Comparison:
     returned = {"returned": track.get("returned", np.zeros(len(trial.ys)))}
     if trial.subject.target.is_exact:
         return trial.explain(trial.yardstick.against_reference(returned), returned)
+    if trial.subject.target.converges and "loss" not in track:
+        raise NotApplicable("that loss and the prediction agree only in the limit; see convergence")
     if (before := trial.losses_in(track)) is None:
         raise NotApplicable(_NO_DENSITY)
     labels = ("got", "before the update")
@@ -121,7 +168,9 @@ def normalised(trial: Trial) -> Comparisons:
     if not driver.scores:
         raise NotApplicable("the learner has no loss, and a predicted law is normalised as it is")
     track = driver.play(trial.xs, trial.ys)
-    if (implied := trial.family.law.losses(track, trial.ys)) is not None:
+    # A sampler's mixture and its moments are one law only in the limit.
+    implied = trial.family.law.losses(track, trial.ys)
+    if implied is not None and not trial.subject.target.converges:
         labels = ("got", "from predict")
         yield trial.yardstick.against_twin({"loss": track["loss"]}, {"loss": implied}, labels)
 

@@ -17,6 +17,7 @@ from ...engine.comparison import finding
 from ...families import Family, family_of
 from ...families.common.laws import Track
 from ...families.common.reference import Reference
+from ...families.common.regimes import USUAL_LENGTHS
 from ...families.common.streams import case_of
 from ...spaces.base import Rows
 from ..driver import Driver, Fault
@@ -55,8 +56,15 @@ class Trial:
         """With the first observation again at the end, which shows what the stream left behind."""
         return self.against(self.reference.of_rows([*range(len(self.ys)), 0]))
 
-    def fresh(self) -> Driver:
-        return Driver(self.subject.make.resolve(), self.family)
+    def fresh(self, size: int | None = None, seed: int = 0) -> Driver:
+        """The size and seed are for a learner that is to converge."""
+        is_sampler = self.subject.target.converges is not None
+        return Driver(self.subject.maker(size, seed), self.family, private_random=is_sampler)
+
+    def at_its_best(self) -> Driver:
+        """A budget is a promise about the largest size."""
+        ladder = self.subject.target.converges
+        return self.fresh(ladder.high if ladder else None)
 
     def play(self) -> Track:
         return self.fresh().play(self.xs, self.ys, self.reference.probes)
@@ -84,6 +92,8 @@ class Check:
             `run` raise `NotApplicable`.
         own_rounds: How much of the user's stream it plays; None is all of it.
         quick: Whether a float64 reference will do.
+        screened: The cases to screen after the search, as a share of those for agreement.
+        lengths: Those of the screened streams, each as likely as the next.
     """
 
     run: Run
@@ -93,6 +103,8 @@ class Check:
     own_rounds: int | None = 100
     quick: bool = True
     shrink: bool = True
+    screened: float = 0.0
+    lengths: tuple[int, ...] = USUAL_LENGTHS
 
     @property
     def name(self) -> str:
@@ -140,4 +152,5 @@ def check(*arguments: Any, **options: Any) -> Callable[[Run], Check]:
 def needs_exact(target: Target) -> str:
     if target.contracts_only:
         return "the learner promises contracts only"
-    return "" if target.is_exact else "the learner is approximate; see excess_loss"
+    other = "convergence" if target.converges else "excess_loss"
+    return "" if target.is_exact else f"the learner is approximate; see {other}"

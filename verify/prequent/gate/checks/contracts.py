@@ -19,9 +19,10 @@ from prequent_reference.models.validation import Floats
 from ...engine import Comparison, Verdict
 from ...engine.claim import Case, Comparisons, NotApplicable
 from ...families.common.laws import Track
+from ...families.common.regimes import BATCH_LENGTHS
 from ...spaces.base import Rows
 from ..driver import Driver, stacked
-from ..subject import Subject
+from ..subject import Subject, Target
 from .base import Trial, check, needs_exact
 
 # What a caller's buffer holds between calls: valid in every model, and in no stream.
@@ -50,7 +51,13 @@ def _mixed_lengths(subject: Subject) -> SearchStrategy[Case]:
     return st.one_of(subject.short_streams(), longer)
 
 
-@check(_mixed_lengths, tries=14)
+def _pathwise(target: Target) -> str:
+    return (
+        "a sampler may spend its random numbers differently in a batch" if target.converges else ""
+    )
+
+
+@check(_mixed_lengths, tries=14, obstacle=_pathwise, screened=0.04, lengths=BATCH_LENGTHS)
 def batch_equals_online(trial: Trial) -> Comparisons:
     """update_many does what repeated update does, from the prior and in mid-stream."""
     if not trial.fresh().offers("update_many"):
@@ -88,11 +95,19 @@ def order_invariance(trial: Trial) -> Comparison:
     )
 
 
+def _predicts_at_random(trial: Trial) -> bool:
+    driver = trial.fresh()
+    first, second = (driver.read(trial.xs[0], trial.ys[0]) for _ in range(2))
+    return any(np.any(first[name] != second.get(name)) for name in first)
+
+
 @check()
 def predict_is_pure(trial: Trial) -> Comparisons:
     """Asking for more predictions, or for none, changes nothing that follows."""
     trial = trial.extended()
     plain, last = _baseline(trial), len(trial.ys) - 1
+    if trial.subject.target.converges and _predicts_at_random(trial):
+        raise NotApplicable("its predictions use up random numbers")
     curious, readings = trial.fresh(), []
     for t, (x, y) in enumerate(zip(trial.xs, trial.ys, strict=True)):
         other = trial.xs[t - 1], trial.ys[t - 1]

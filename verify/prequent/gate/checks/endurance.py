@@ -26,6 +26,8 @@ from .base import Trial, check, needs_exact
 _SHORT_PATIENCE, _PATIENCE = 256, 1024
 _STRIDE = 50
 _STRESS_ROUNDS = 16
+# A sampler's rounds are dear, and its weights underflow well within this many.
+_SAMPLED_ROUNDS = 1000
 
 
 def _quiet_pairs(subject: Subject) -> SearchStrategy[Case]:
@@ -82,6 +84,8 @@ def _endure(trial: Trial, row: int, rounds: int, watch_from: int) -> None:
 def finite_when_quiet(trial: Trial) -> Comparison:
     """Predictions stay finite when one row is repeated 10,000 times; each row is tried alone."""
     wanted, played = trial.family.quiet_rounds, []
+    if trial.subject.target.converges:
+        wanted = min(wanted, _SAMPLED_ROUNDS)
     for row in range(len(trial.ys)):
         try:
             patience = _patience(trial, row) if wanted > _SHORT_PATIENCE else None

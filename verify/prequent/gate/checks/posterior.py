@@ -24,13 +24,14 @@ _Judge: TypeAlias = Callable[[Driver, float], Comparisons]
 
 def _along_stream(trial: Trial, method: str, judge: _Judge, from_round: int = 0) -> Comparisons:
     """At the start, along the stream and at its end."""
-    driver, last = trial.fresh(), len(trial.ys)
+    driver, last = trial.at_its_best(), len(trial.ys)
     if not driver.offers(method):
         raise NotApplicable(f"the learner has no {method}")
     judged = False
     for rounds in sorted(n for n in {0, 1, min(2, last), last // 2, last} if n >= from_round):
+        driver.moment = ""
         driver.learn_each(trial.xs[driver.rounds : rounds], trial.ys[driver.rounds : rounds])
-        when = f"after round {rounds}" if rounds else "before round 1"
+        when = driver.moment = f"after round {rounds}" if rounds else "before round 1"
         for comparison in judge(driver, float(trial.yardstick.relative[max(0, rounds - 1)])):
             judged = True
             yield replace(comparison, note=f"{when}, {comparison.note}", rounds=max(1, rounds))
@@ -83,6 +84,8 @@ def _validity(trial: Trial, law: Posterior, allowed: float) -> Iterator[Comparis
 def _obstacle(target: Target) -> str:
     if target.contracts_only:
         return "the learner promises contracts only"
+    if target.converges and not target.w2_budget:
+        return "the posterior is judged under convergence"
     if target.budget and not target.w2_budget:
         return "an approximate learner's posterior is judged only against a w2_budget"
     return ""
@@ -95,7 +98,7 @@ def _streams(subject: Subject) -> SearchStrategy[Case]:
     return subject.typical_streams(_TYPICAL_ROUNDS)
 
 
-@check(_streams, tries=12, obstacle=_obstacle, own_rounds=40)
+@check(_streams, tries=12, obstacle=_obstacle, own_rounds=40, screened=0.025, lengths=(2, 5, 8))
 def posterior_distance(trial: Trial) -> Comparisons:
     """The posterior is the reference's, in W2; draws, to within their sampling noise."""
     target = trial.subject.target

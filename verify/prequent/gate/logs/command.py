@@ -28,6 +28,7 @@ def trace(
     *,
     rank: int | None = None,
     budget: float | None = None,
+    tolerance: float | None = None,
     float32: bool = False,
     exact_inputs: bool = False,
     decimal: str | None = None,
@@ -41,7 +42,7 @@ def trace(
         log: A table with a row a round: the input `x`, the outcome `y`, and what was predicted
             before y was seen, such as `mean` and `var`, `p`, or `loss`.
         model: A model, or the path of a model file. A class or a name needs `params`.
-        rank, budget, float32: What the learner promises, as for `check`.
+        rank, budget, tolerance, float32: What the learner promises, as for `check`.
         exact_inputs: The learner saw x and y exactly as they are printed.
         decimal: The file's decimal mark, if that is ambiguous.
         params: A value for any field of the model.
@@ -56,7 +57,7 @@ def trace(
     """
     is_file = isinstance(model, str) and Path(model).is_file()
     models = Choice.of(Path(str(model)) if is_file else model, params)
-    target = Target(rank=rank, budget=budget, float32=float32)
+    target = Target(rank=rank, budget=budget, tolerance=tolerance, float32=float32)
     outline = models.ask(partial(_outline, models, rank), timeout)
     table = open_log(Path(log), outline.layout.quantities)
     rows = read_log(table, outline.layout, decimal)
@@ -70,7 +71,7 @@ def trace(
         name, models.name, work, Author.USER if models.is_own else Author.HARNESS, "the log"
     )
     settings = {"log": str(log), "model": outline.model, "rank": rank, "budget": budget}
-    settings |= {"float32": float32, "exact_inputs": exact_inputs}
+    settings |= {"tolerance": tolerance, "float32": float32, "exact_inputs": exact_inputs}
     report = run("trace", [task], settings, timeout=timeout, save_to=save_to)
     remarks = () if models.is_own else family_of(models.only_model()).remarks(rows.xs)
     return replace(report, scope=(*outline.remarks, *remarks, *_scope(rows, judged)))

@@ -1,7 +1,8 @@
 """Judge each stream of a log, or a saved piece of one again."""
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ def judge(name: str, models: Choice, target: Target, log: Log, exact_inputs: boo
         return replace(about, detail=str(reason))
     assert worst is not None
     comparison, piece = worst
-    origin = {"kind": "trace", "target": asdict(target), "model": models.named.address}
+    origin = {"kind": "trace", "target": target.as_json(), "model": models.named.address}
     return replace(
         about,
         verdict=comparison.verdict,
@@ -82,13 +83,23 @@ def _pieces(family: Family[Any], target: Target, log: Log, exact_inputs: bool) -
         xs, ys = (log.xs, log.ys) if len(rows) == len(log.ys) else (log.xs[rows], log.ys[rows])
         reference = Reference(family, xs, ys, target.rank, quick, all_parameters=wanted)
         yardstick = Yardstick(reference, target, partial(_place, log.lines[rows], label))
-        effect = printing.input_effect(yardstick, inputs.surely)
-        for track, hidden in tracks_of(log, rows, reference):
-            slack, doubt = {name: hidden[name] + effect.get(name, 0.0) for name in track}, {}
+        printed = tracks_of(log, rows, reference)
+        for effect in printing.input_effects(yardstick, inputs.surely):
+            pieces = [
+                _Piece(yardstick, track, {k: hidden[k] + effect.get(k, 0.0) for k in track}, {})
+                for track, hidden in printed
+            ]
+            if target.budget or all(map(_agrees, pieces)):
+                break
+        else:
             if inputs.perhaps != inputs.surely:
-                holds = yardstick.against_reference(track, slack).verdict == Verdict.HOLDS
-                doubt = {} if holds else printing.input_effect(yardstick, inputs.perhaps)
-            yield _Piece(yardstick, track, slack, doubt)
+                doubt = deque(printing.input_effects(yardstick, inputs.perhaps), maxlen=1)[0]
+                pieces = [piece._replace(doubt=doubt) for piece in pieces]
+        yield from pieces
+
+
+def _agrees(piece: _Piece) -> bool:
+    return piece.yardstick.against_reference(piece.track, piece.slack).verdict == Verdict.HOLDS
 
 
 def _compare(piece: _Piece) -> Comparison:

@@ -1,5 +1,6 @@
 """What the printed digits of a log hide, and how far that can move a comparison."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -76,10 +77,11 @@ def _columns(xs: Floats, ys: Floats) -> list[Floats]:
     return [c for rows in (xs, ys) for c in rows.reshape(len(rows), rows[0].size).T]
 
 
-def input_effect(yardstick: Yardstick, formats: list[Format | None]) -> Track:
+def input_effects(yardstick: Yardstick, formats: list[Format | None]) -> Iterator[Track]:
     """How far the reference can move when the inputs move within their rounding.
 
-    It is run again on inputs rounded at random, and the largest change nearby is taken.
+    It is run again on inputs rounded at random, and the largest change nearby is taken. Each run
+    gives a new estimate, no smaller than the last, so a caller may stop once one is enough.
     """
     reference = yardstick.reference
     xs, ys, family = reference.xs, reference.ys, reference.family
@@ -90,7 +92,8 @@ def input_effect(yardstick: Yardstick, formats: list[Format | None]) -> Track:
         if form and (form.rounding(columns[k]) > _INVISIBLE * np.abs(columns[k]).max()).any()
     ]
     if not loose:
-        return {}
+        yield {}
+        return
     random, names = np.random.default_rng(0), ["loss", *reference.forecasts.parameters]
     largest = dict.fromkeys(names, np.zeros(rounds))
     for attempt in range(12 if rounds <= 2000 else 4):
@@ -109,9 +112,8 @@ def input_effect(yardstick: Yardstick, formats: list[Format | None]) -> Track:
         for name in names:
             change = np.abs(other[name] - reference.track[name]) / yardstick.unit(name)
             largest[name] = np.fmax(largest[name], change.reshape(rounds, -1).max(axis=1))
-    return {
-        name: yardstick.allowed(
-            name, tolerances.ROUNDED_INPUTS * maximum_filter1d(change, _NEIGHBOURS)
-        )
-        for name, change in largest.items()
-    }
+        nearby = {name: maximum_filter1d(change, _NEIGHBOURS) for name, change in largest.items()}
+        yield {
+            name: yardstick.allowed(name, tolerances.ROUNDED_INPUTS * nearby[name])
+            for name in names
+        }

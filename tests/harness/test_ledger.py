@@ -64,7 +64,10 @@ def test_a_deep_run_stays_within_the_false_alarm_budget():
         for name in sampled
     )
     laws, directions = 5, 4
-    assert (
-        search.OVERRUN * cases * laws * directions * len(sampler.PROBES)
-        < tolerances.RANDOM_COMPARISONS
-    )
+    comparisons = search.OVERRUN * cases * laws * directions * len(sampler.PROBES)
+    for name in ("gibbs.linear_law", "gibbs.product_law", "gibbs.ball_prior"):
+        claim = CLAIMS[name]
+        # Each has a fixed case in ten dimensions, which is the most that is drawn.
+        most = max(len(list(claim.sides(**case))) for case in claim.examples)
+        comparisons += most * (search.OVERRUN * claim.budget * search.DEEP + len(claim.examples))
+    assert comparisons < tolerances.RANDOM_COMPARISONS

@@ -14,7 +14,8 @@ from prequent_reference import exact
 from prequent_reference.exact import conjugate, gp, joint
 from prequent_reference.exact.gibbs import chain
 from prequent_reference.online.langevin import learner as langevin
-from prequent_reference.online.sparse import basis
+from prequent_reference.online.langevin import prior, schedule
+from prequent_reference.online.sparse import basis, factor, rounds
 from prequent_reference.online.truncated import table
 
 CLAIMS = {claim.id: claim for claim in paper_claims()}
@@ -65,7 +66,48 @@ def nudged(field, total_loss, model, xs, ys):
     return total_loss(model.replace(**{field: getattr(model, field) * (1 + 1e-6)}), xs, ys)
 
 
+def forgetful_growth(rebuild, self, coordinates, known):
+    """A table that grows past 32 coordinates loses one."""
+    kept = slice(len(coordinates) >= 32, None)
+    return rebuild(self, coordinates[kept], known[kept])
+
+
+def second_block_shifted(many_rounds, state, waves, constants, rank, xs, ys, out):
+    ys = ys + 1e-6 * (np.arange(len(ys)) >= 24)
+    return many_rounds(state, waves, constants, rank, xs, ys, out)
+
+
+def late_eigenvalues_doubled(spectrum, model, rank):
+    eigenvalues, tail = spectrum(model, rank)
+    return eigenvalues * (1 + (np.arange(len(eigenvalues)) > 128)), tail
+
+
+def precisions_nudged(unpack, *arguments):
+    precisions, upper, target = unpack(*arguments)
+    return precisions * (1 + 1e-6), upper, target
+
+
+def noise_times(ratio):
+    """Nothing but the noise changes: the step grows, and the force shrinks to match."""
+
+    def run(original, problem, rows, convexity, step_size, smoothing, *rest):
+        square = ratio**2
+        weaker = problem._replace(eta=problem.eta / square)
+        return original(
+            weaker, rows, convexity / square, step_size * square, smoothing * square, *rest
+        )
+
+    return wrapping(langevin.chain, "run", run)
+
+
+def late_rows_ignored(run, problem, rows, *rest):
+    return run(problem, rows[:256], *rest)
+
+
 HALVED = bound_times(0.5)
+FORGETFUL_GROWTH = wrapping(pq.TruncatedPosterior, "_rebuild", forgetful_growth)
+SECOND_BLOCK_SHIFTED = wrapping(rounds, "many_rounds", second_block_shifted)
+PRECISIONS_NUDGED = wrapping(factor, "unpack", precisions_nudged)
 DROPPED_ETA = wrapping(langevin, "_problem", lambda f, model: f(model.replace(eta=1.0)))
 HALVED_VARIANCE = wrapping(pq.Langevin, "posterior", narrow_particles)
 NO_TAIL = wrapping(basis, "spectrum", lambda f, *a: (f(*a)[0], 0.0))
@@ -96,6 +138,19 @@ FAULTS = {
     ],
     "sequence.learner_extremes": [NO_TRUNCATION, STRONGER_PRIOR],
     "gp.learner": [NO_TAIL, NOISE_AS_VARIANCE],
+    "sequence.grown_table": [FORGETFUL_GROWTH],
+    "sequence.long_batch": [FORGETFUL_GROWTH],
+    "gp.large_rank": [wrapping(basis, "spectrum", late_eigenvalues_doubled), SECOND_BLOCK_SHIFTED],
+    "gp.long_batch": [SECOND_BLOCK_SHIFTED, PRECISIONS_NUDGED],
+    "gp.posterior": [PRECISIONS_NUDGED],
+    "gibbs.drift": [wrapping(langevin.chain, "run", late_rows_ignored)],
+    "gibbs.linear_law": [noise_times(1.025), noise_times(0.975)],
+    "gibbs.product_law": [DROPPED_ETA],
+    "gibbs.ball_prior": [wrapping(prior, "_radii", lambda f, *a: f(*a) ** 1.25)],
+    "gibbs.schedule": [
+        wrapping(schedule, "step_and_smoothing", lambda f, c: f(c.replace(cornered=False)))
+    ],
+    "gibbs.contracts": [wrapping(pq.Langevin, "__copy__", lambda _, self: self)],
     "gibbs.telescoping": [UNTEMPERED_TOTAL],
     "sequence.telescoping": [NO_TRUNCATION],
     "gp.telescoping": [WRONG_EVIDENCE],

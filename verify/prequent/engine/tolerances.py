@@ -171,3 +171,13 @@ STANDARD_ERRORS = 6.0
 
 def stable_error(condition: float, misfit: float = 0.0) -> float:
     return STABLE_MULTIPLE * UNIT_ROUNDOFF * math.sqrt(condition) * (1 + misfit)
+
+
+# --- The built-in learners at size
+
+# A stable step of the chain expands no distance, so the few roundings of each step only add up.
+# This is some thousands of them, relative to the domain's diameter, for at most a dozen steps.
+DRIFT = 1e-12
+# The reference finds a mode on a box's boundary from the potential's values, so to about the root
+# of the roundoff. The pressure there, and the schedule with it, carry that times the condition.
+MODE_SEARCH = 1e-5

@@ -30,7 +30,7 @@ LEARNERS = {
         "TruncatedPosterior",
         """sequence.learner sequence.telescoping sequence.learner_extremes flights.learner
         sequence.penalty flights.telescoping""",
-        "sequence.long_batch sequence.grown_table",
+        "sequence.long_batch sequence.grown_table sequence.switches",
     ),
     "sparse": (
         "SparseGP",

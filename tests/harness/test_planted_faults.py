@@ -140,6 +140,7 @@ FAULTS = {
     "gp.learner": [NO_TAIL, NOISE_AS_VARIANCE],
     "sequence.grown_table": [FORGETFUL_GROWTH],
     "sequence.long_batch": [FORGETFUL_GROWTH],
+    "sequence.switches": [NO_TRUNCATION, STRONGER_PRIOR],
     "gp.large_rank": [wrapping(basis, "spectrum", late_eigenvalues_doubled), SECOND_BLOCK_SHIFTED],
     "gp.long_batch": [SECOND_BLOCK_SHIFTED, PRECISIONS_NUDGED],
     "gp.posterior": [PRECISIONS_NUDGED],

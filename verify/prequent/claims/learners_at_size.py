@@ -18,10 +18,10 @@ from prequent_reference.models import SequenceModel, SpectralGP
 from prequent_reference.models.sequence import FAMILIES
 
 from ..engine import close, tolerances
-from ..engine.claim import Case, Comparisons, claim
+from ..engine.claim import Case, Comparisons, claim, comparisons_in
 from ..engine.numbers import away_from_one, scales
 from ..gate.subject import Target
-from . import gated
+from . import gated, learners
 from .cases import gp as gp_cases
 from .cases import large, sequence
 
@@ -127,6 +127,40 @@ def long_batch(
     yield from gated.batches_and_copies(make, model, xs[:2000], ys[:2000])
 
 
+def _history(family: str, bound: float, strength: float, count: int, total: int, y: int) -> Case:
+    model = SequenceModel(family=family, bound=bound, smoothness=1, prior_scale=strength)
+    return {"model": model, "count": count, "total": float(total), "y": float(y)}
+
+
+@claim(
+    "sequence.switches",
+    "Algorithm 2",
+    examples=[
+        # A bound of a few prior sds, so that even the strongest prior feels it.
+        *(
+            _history(family, 3 * strength**-0.5, strength, count, count * 3 // 4, 1)
+            for family in FAMILIES
+            for strength, count in ((900.0, 40), (1e12, 10**6), (1e18, 10**9))
+        ),
+        # A weak prior under a wide bound, which takes many panels.
+        *(
+            _history(family, bound, 0.05, count, 0, 1)
+            for family in ("bernoulli", "poisson")
+            for bound, count in ((12.0, 0), (60.0, 2))
+        ),
+        # Outcomes and shapes on either side of where Stirling's series takes over.
+        *(
+            _history("poisson", 12.0, 0.5, 1, total, y)
+            for total, y in ((15, 3), (40, 16), (16, 15))
+        ),
+    ],
+)
+def switches(model: SequenceModel, count: int, total: float, y: float) -> Comparisons:
+    """Loss and moments keep 12 digits where the learner changes its formula: under a strong prior
+    with a narrow bound, a weak one with a wide bound, and at Poisson counts near 16."""
+    return comparisons_in(learners.extremes.sides(model, 1, count, total, y))
+
+
 def _factor(dim: int, rank: int, rounds: int, noise_sd: float, smoothness: float = 0.75) -> Case:
     model = SpectralGP(smoothness=dim * smoothness, noise_sd=noise_sd, dim=dim, amplitude=0.7)
     return {"model": model, "rank": rank, "rounds": rounds, "seed": 0}
@@ -191,8 +225,8 @@ def long_gp_batch(model: SpectralGP, rank: int, rounds: int, seed: int) -> Compa
     )
     whole, sums = learner.posterior(), learner.posterior(root)
     for name, mean, factor in (
-        ("whitened posterior", root @ whole.mean, root @ whole.factor),
-        ("posterior of whitening weights", sums.mean, sums.factor),
+        ("whitened posterior", root @ whole.mean, root @ np.asarray(whole.factor)),
+        ("posterior of whitening weights", sums.mean, np.asarray(sums.factor)),
     ):
         yield gated.all_close(mean, target, allowed, f"mean of the {name}")
         yield gated.all_close(factor @ factor.T, np.eye(rank), allowed, f"covariance of the {name}")

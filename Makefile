@@ -31,7 +31,7 @@ bench: .asv/machine
 	$(ASV) run --show-stderr $(or $(RANGE),HEAD^!)
 
 bench-quick: .asv/machine
-	$(ASV) run --python=same --quick --show-stderr --bench '\.(time_|peakmem_|track_exponent)'
+	$(ASV) run --python=same --quick --show-stderr --bench '\.(time_|peakmem_|track_exponent|track_cases)'
 	$(BIN)/pytest -q benchmarks/test_calls.py --import-mode=prepend --benchmark-disable
 
 bench-calls: .venv/developing
@@ -66,6 +66,8 @@ bench-peers: .venv-peers/installed
 	grep -v '^mpmath==' constraints.txt > .venv-libraries/constraints.txt
 	.venv-libraries/bin/pip install -q -c .venv-libraries/constraints.txt \
 		-r tests/libraries/requirements.txt -e .
+	# It asks for numpy 1, which prequent does not run on. What the adapter uses works with numpy 2.
+	.venv-libraries/bin/pip install -q --no-deps particles==0.4
 	touch $@
 
 .asv/machine: .venv/developing

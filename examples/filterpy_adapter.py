@@ -3,9 +3,12 @@
 prequent check examples/filterpy_adapter.py:Kalman --model state-space        # passes
 prequent check examples/filterpy_adapter.py:SquareRoot --model state-space    # passes
 prequent check examples/filterpy_adapter.py:Functions --model state-space     # fails
+
+Ensemble and Resampled pass with --converges particles.
 """
 
-from filterpy import kalman
+import numpy as np
+from filterpy import kalman, monte_carlo
 
 import prequent as pq
 
@@ -43,3 +46,49 @@ class Functions(Kalman):
         mean, cov, *_, log_likelihood = kalman.update(f.x, f.P, y, f.R, x, return_all=True)
         f.x, f.P = kalman.predict(mean, cov, f.F, f.Q)
         return -log_likelihood
+
+
+class Ensemble:
+    """It loops over its members in Python, so a check takes a minute or more."""
+
+    def __init__(self, model, particles, seed):
+        np.random.seed(seed)  # noqa: NPY002 - the library draws from numpy's global generator
+        self.model, prior = model, (model.prior_mean.copy(), model.prior_cov.copy())
+        f = kalman.EnsembleKalmanFilter(*prior, model.outputs, 1, particles, self.seen, self.moved)
+        self.inner, f.Q, f.R = f, model.process_cov, model.noise_cov
+
+    def seen(self, state):
+        return self.view @ state
+
+    def moved(self, state, dt):
+        return self.model.transition @ state
+
+    predict, posterior = Kalman.predict, Kalman.posterior
+
+    def update(self, x, y):
+        self.view = x
+        self.inner.update(y)
+        self.inner.predict()
+
+
+class Resampled:
+    """filterpy has no particle filter, only the resampling step, so this is the least around it."""
+
+    def __init__(self, model, particles, seed):
+        np.random.seed(seed)  # noqa: NPY002
+        self.model, self.size, self.random = model, particles, np.random.default_rng(seed)
+        self.points = model.prior_mean + self.noise(model.prior_cov)
+
+    def noise(self, cov):
+        return self.random.standard_normal((self.size, len(cov))) @ np.linalg.cholesky(cov).T
+
+    def predict(self, x):
+        seen = self.points @ x.T
+        return pq.MultivariateNormal(seen.mean(axis=0), np.cov(seen.T) + self.model.noise_cov)
+
+    def update(self, x, y):
+        misses = y - self.points @ x.T
+        logs = -np.einsum("ij,ij->i", misses @ np.linalg.inv(self.model.noise_cov), misses) / 2
+        weights = np.exp(logs - logs.max())
+        kept = self.points[monte_carlo.multinomial_resample(weights / weights.sum())]
+        self.points = kept @ self.model.transition.T + self.noise(self.model.process_cov)

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from prequent.gate import screening
+
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
@@ -55,3 +57,16 @@ def cli(monkeypatch, capsys):
 def no_shrinking(monkeypatch):
     """For tests that need a violation found, not made small."""
     monkeypatch.setattr("prequent.engine.search._SHRINKS", 0)
+
+
+@pytest.fixture(autouse=True)
+def _small_screen(request, monkeypatch):
+    """Hundreds of tests gate a learner. Those that are about the screen ask for `full_screen`."""
+    if "full_screen" not in request.fixturenames:
+        count = screening._case_count
+        monkeypatch.setattr(screening, "_case_count", lambda subject: min(count(subject), 50))
+
+
+@pytest.fixture
+def full_screen():
+    """As many cases as a user gets."""

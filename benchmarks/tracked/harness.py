@@ -1,7 +1,9 @@
-"""The references' speed, the audit's, and the fitted exponents."""
+"""The references' speed, the screen's, the audit's, and the fitted exponents."""
 
 import time
 from typing import ClassVar
+
+import numpy as np
 
 import prequent as pq
 
@@ -27,6 +29,29 @@ class References:
 
     def time_long_ridge_losses(self):
         pq.exact.losses(self.ridge, *streams.signs(10**4, 4))
+
+
+class Screen:
+    unit = "cases a second"
+
+    def track_cases_a_second(self):
+        start = time.process_time()
+        (result,) = pq.check(_Ridge, pq.Ridge, pattern="agreement", save_to=None).results
+        return result.cases / (time.process_time() - start)
+
+
+class _Ridge:
+    def __init__(self, model):
+        self.noise = model.noise_var
+        self.mean, self.cov = np.zeros(model.dim), model.prior_var * np.eye(model.dim)
+
+    def predict(self, x):
+        return pq.Normal(x @ self.mean, var=x @ self.cov @ x + self.noise)
+
+    def update(self, x, y):
+        gain = self.cov @ x / (x @ self.cov @ x + self.noise)
+        self.mean = self.mean + gain * (y - x @ self.mean)
+        self.cov = self.cov - np.outer(gain, x @ self.cov)
 
 
 class Exponents:

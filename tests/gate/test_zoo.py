@@ -19,7 +19,8 @@ CAUGHT_BY = {
     "normalised": "unnormalised scalar_constant no_base_measure plug_in",
     "batch_equals_online": "batch_swaps_prior batch_restarts batch_drops_remainder "
     "batch_scored_at_once batch_loses_repeats batch_ages_reversed batch_adds_prior_again "
-    "batch_counts_once",
+    "batch_counts_once batch_drops_copies",
+    "thousands_of_rows": "switches_method",
     "order_invariance": "overwrites_repeat",
     "predict_is_pure": "cache_ignores_input learns_last_query predict_shrinks",
     "inputs_untouched": "cache_by_identity mutates_input keeps_reference mutates_batch",
@@ -48,7 +49,8 @@ def test_a_right_learner_passes(specimen):
 
 
 @each(FAULTY)
-def test_a_faulty_learner_is_caught(specimen, no_shrinking):
+def test_a_faulty_learner_is_caught(specimen, no_shrinking, full_screen, monkeypatch):
+    monkeypatch.setattr("prequent.gate.judging._with_tolerance", lambda *given: given[-1])
     name = CATCHER.get(specimen.name.split(".")[1], "agreement")
     report = pq.check(specimen.make, specimen.model, pattern=name, **specimen.options)
     assert report[name].verdict == "violated"

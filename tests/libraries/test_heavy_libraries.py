@@ -14,6 +14,7 @@ from pykalman import KalmanFilter
 
 import prequent as pq
 
+pytestmark = pytest.mark.usefixtures("full_screen")
 ALL_VARY = ["observation", "noise_cov", "transition", "process_cov", "shift"]
 
 
@@ -58,6 +59,9 @@ def violation(adapter):
 
 UNIT_SCALE = {"tolerance": 1e-8}  # With a tolerance, the gate tries no other units.
 RIGHT = [
+    ("particles:Bootstrap", "state-space", {"converges": "particles"}),
+    ("filterpy:Resampled", "state-space", {"converges": "particles"}),
+    ("filterpy:Ensemble", "state-space", {"converges": "particles=64..4096"}),
     ("statsmodels:Kalman", "varying-state-space", UNIT_SCALE),
     (
         "statsmodels:Univariate",

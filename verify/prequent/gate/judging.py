@@ -95,8 +95,8 @@ def _with_tolerance(subject: Subject, seed: int, result: Result) -> Result:
             return result
         advice = (
             f"At unit scale it is right in {overall.cases:,} cases, so this fault may depend on "
-            "the units. Is a number compared with a fixed threshold, or a fixed one added? To try unit "
-            f"scale alone, pass --tolerance {subject.target.formula:g}."
+            "the units. Is a number compared with a fixed threshold, or a fixed one added? To try "
+            f"unit scale alone, pass --tolerance {subject.target.formula:g}."
         )
         return replace(result, detail=f"{result.detail}\n{advice}")
     enough = 10.0 ** math.ceil(math.log10(max(2 * worst, 2 * subject.target.formula)))

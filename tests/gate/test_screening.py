@@ -1,0 +1,106 @@
+"""The screen: many cases, in the regimes that real code meets."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import prequent as pq
+from prequent.families import Choice, family_of
+from prequent.families.common.family import FAMILIES
+from prequent.families.common.regimes import USUAL_LENGTHS, screened_cases
+from zoo import RIGHT
+from zoo.regimes import Plain, ThirtyTwoFeatures, VarianceFloor
+
+pytestmark = pytest.mark.usefixtures("full_screen")
+
+
+def agreement(make, model=pq.Ridge, **options):
+    return pq.check(make, model, pattern="agreement", **options)["agreement"]
+
+
+def cases_of(model, count, params=None, largest_unit=2**20):
+    return list(
+        screened_cases(Choice.of(model, params), count, USUAL_LENGTHS, 0, 1e4, largest_unit)
+    )
+
+
+def test_a_numpy_learner_gets_a_thousand_cases_and_a_dear_one_fewer():
+    class Dear(Plain):
+        def predict(self, x):
+            for _ in range(8):
+                stats.norm()
+            return super().predict(x)
+
+    result = agreement(Plain)
+    assert (result.verdict, result.cases > 1000) == ("holds", True)
+    assert agreement(Plain, cases=0).cases < agreement(Dear).cases < 400
+    assert agreement(Plain, cases=30).cases == agreement(Plain, cases=0).cases + 30
+
+
+@pytest.mark.parametrize("kind", FAMILIES, ids=lambda kind: kind.name)
+def test_units_change_nothing_but_exponents(kind):
+    for case in cases_of(kind, 6, largest_unit=1):
+        family, rows = family_of(case["model"]), case["model"].rows(case["xs"], case["ys"])
+        if not family.units or family.y_space.is_discrete:
+            return
+        x_unit = 4.0**-9 if any(powers[1] for powers in family.units.values()) else 1.0
+        other, *scaled = family.in_units(*rows, 4.0**7, x_unit)
+        before, after = family.forecasts(*rows, None, True), other.forecasts(*scaled, None, True)
+        entries = np.isfinite(rows[1]).reshape(len(rows[1]), -1).sum(axis=1)
+        assert after.loss - entries * np.log(4.0**7) == pytest.approx(before.loss, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "name", ["ridge", "state-space", "discounted-ridge", "varying-state-space"]
+)
+def test_every_case_is_as_well_conditioned_as_its_tolerance_assumes(name):
+    for case in cases_of(name, 120):
+        model = case["model"]
+        forecasts = family_of(model).forecasts(*model.rows(case["xs"], case["ys"]), None, True)
+        assert forecasts.condition[-1] <= 1e4 * (1 + 1e-6)
+
+
+def test_what_the_user_has_set_is_left_alone():
+    models = [case["model"] for case in cases_of("ridge", 200, {"dim": 3, "noise_var": (0.5, 2)})]
+    assert {model.dim for model in models} == {3}
+    assert all(0.5 <= model.noise_var <= 2 for model in models)
+    assert max(model.prior_var for model in models) > 1e9
+    pinned = pq.Ridge(dim=2, prior_var=3, noise_var=0.5)
+    assert {case["model"] for case in cases_of(pinned, 50)} == {pinned}
+
+
+def test_a_screened_failure_is_made_small_and_replayed(cli):
+    result = agreement(ThirtyTwoFeatures)
+    assert (result.verdict, len(result.case["arguments"]["ys"])) == ("violated", 2)
+    assert cli("replay", result.saved).returncode == 1
+    assert cli("replay", result.saved, "--learner", "zoo.regimes:Plain").returncode == 0
+
+
+class Jitter(Plain):
+    def __init__(self, model, jitter=1e-8):
+        super().__init__(model.replace(noise_var=model.noise_var + jitter))
+
+
+def test_a_small_and_steady_error_suggests_a_tolerance_that_then_holds(cli):
+    assert "pass --tolerance 1e-6" in agreement(Jitter).detail
+    done = cli("check", f"{__file__}:Jitter", "--model", "ridge", "--tolerance", "1e-6")
+    assert done.returncode == 0, done.stdout
+    assert "other units of x and y were not tried" in done.stdout
+    assert agreement(lambda model: Jitter(model, 1e-5), tolerance=1e-6).verdict == "violated"
+    assert "--tolerance" not in agreement(lambda model: Jitter(model, 0.01)).detail
+    with pytest.raises(pq.InputError, match="tolerance"):
+        agreement(Jitter, tolerance=5)
+
+
+def test_a_fault_of_units_is_not_called_a_jitter():
+    detail = agreement(VarianceFloor, cases=200).detail
+    assert "may depend on the units" in detail
+    assert "steady" not in detail
+
+
+@pytest.mark.parametrize("name", ["kernel-gp.refit", "hmm.log_forward", "gamma-poisson.totals"])
+def test_a_deep_search_reaches_thousands_of_rows(name):
+    (specimen,) = (one for one in RIGHT if one.name == name)
+    (result,) = pq.check(specimen.make, specimen.model, pattern="thousands", deep=True).results
+    assert result.verdict == "holds", str(result)
+    assert len(result.case["arguments"]["ys"]) > 2048

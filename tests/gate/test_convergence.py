@@ -106,12 +106,12 @@ def test_bad_requests(options, message):
 
 @pytest.mark.parametrize(("bias", "stalls"), [(0.0, 0), (0.02, 100)])
 def test_the_rule_on_made_up_errors(bias, stalls):
-    """Correlated and skewed noise, with a bias of order 1 / N beside any that stays."""
+    """Correlated and skewed noise, with the usual bias of its variance beside any that stays."""
     random = np.random.default_rng(0)
 
     def errors(size, seeds):
         noise = random.exponential(size=(seeds, 10)) + random.exponential(size=(seeds, 1)) - 2
-        return bias + 10 / size + noise / size**0.5
+        return bias + 2 / size + noise / size**0.5
 
     runs = [Runs(errors(1024, 256), errors(16384, 128), 0.5) for _ in range(100)]
     assert sum(one.has_stalled(1e-3) for one in runs) == stalls

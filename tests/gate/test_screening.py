@@ -98,9 +98,33 @@ def test_a_fault_of_units_is_not_called_a_jitter():
     assert "steady" not in detail
 
 
-@pytest.mark.parametrize("name", ["kernel-gp.refit", "hmm.log_forward", "gamma-poisson.totals"])
+@pytest.mark.parametrize(
+    "name", ["inducing-gp.whitened", "hmm.log_forward", "gamma-poisson.totals"]
+)
 def test_a_deep_search_reaches_thousands_of_rows(name):
     (specimen,) = (one for one in RIGHT if one.name == name)
     (result,) = pq.check(specimen.make, specimen.model, pattern="thousands", deep=True).results
     assert result.verdict == "holds", str(result)
     assert len(result.case["arguments"]["ys"]) > 2048
+
+
+def test_a_gp_that_switches_method_with_size_is_caught():
+    class Lazy:
+        """It fits when it is asked, and past `most` rows to the latest ones only."""
+
+        def __init__(self, model, most=10**6):
+            self.model, self.most, self.rows = model, most, []
+
+        def update(self, x, y):
+            self.rows.append((x[0], y))
+
+        def predict(self, x):
+            model, (xs, ys) = self.model, np.array(self.rows[-self.most :]).T
+            gaps = (np.append(xs, x)[:, None] - xs) / model.lengthscale
+            *gram, cross = model.amplitude * np.exp(-(gaps**2) / 2)
+            gain = np.linalg.solve(gram + model.noise_var * np.eye(len(xs)), cross)
+            return pq.Normal(gain @ ys, var=model.amplitude + model.noise_var - gain @ cross)
+
+    model = pq.KernelGP(kernel="rbf", lengthscale=0.6, amplitude=0.8, noise_var=0.4, dim=1)
+    (result,) = pq.check(lambda m: Lazy(m, 2000), model, pattern="thousands", deep=True).results
+    assert (result.verdict, result.rounds) == ("violated", 2049)

@@ -149,7 +149,10 @@ def convergence(trial: Trial) -> Comparison:
             for name, pair in runs.items()
             if pair.largest_bias > max(floor, tolerances.RESOLVED_BIAS)
         ]
-        if stalled or not (open_ or any(pair.is_suspect(floor) for pair in runs.values())):
+        # More seeds cannot resolve a bias that lies under this much noise.
+        noise = max(pair.spread for pair in runs.values()) / math.sqrt(_LOOKS[-1])
+        may_close = open_ and noise < tolerances.RESOLVED_BIAS
+        if stalled or not (may_close or any(pair.is_suspect(floor) for pair in runs.values())):
             break
     worst = max(stalled or runs, key=lambda name: runs[name].largest_bias)
     curves = {name: [experiment.errors(size, 0).get(name) for size in sizes] for name in runs}

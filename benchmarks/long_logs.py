@@ -18,6 +18,7 @@ from prequent.files.log_columns import column_names
 from prequent.files.model_file import model_text
 
 MODELS = {
+    "ridge": {"dim": 10},
     "normal-inverse-gamma": {"dim": 4},
     "gamma-poisson": {"rate": 0.5},
     "dirichlet-categorical": {"labels": 4},

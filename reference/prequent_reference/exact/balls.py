@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from flint import acb, arb, arb_mat, ctx, fmpq
+from numpy.typing import ArrayLike
 
 from ..models import Floats
 
@@ -172,5 +173,5 @@ def cholesky(rows: list[list[_Number]]) -> arb_mat:
     return factor
 
 
-def normal_loss(y: Any, mean: arb, variance: arb) -> arb:
+def normal_loss(y: ArrayLike, mean: arb, variance: arb) -> arb:
     return ((2 * arb.pi() * variance).log() + square(ball(y) - mean) / variance) / 2

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from flint import acb, arb, ctx
+from numpy.typing import ArrayLike
 
 from ..models import Floats, Integers, SequenceModel
 from .balls import ball, disc, integrate, precision, refined, square, total, within
@@ -69,7 +70,7 @@ class Posterior:
         self.a = kappa * self.family.mean(arb(0)) + ball(outcomes)
         self.n = kappa + ball(count)
 
-    def after(self, y: Any) -> "Posterior":
+    def after(self, y: ArrayLike) -> "Posterior":
         later = object.__new__(Posterior)
         vars(later).update(vars(self), a=self.a + ball(y), n=self.n + 1)
         return later

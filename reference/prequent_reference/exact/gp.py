@@ -1,9 +1,8 @@
 """The exact GP with its full kernel, and the batch form (49)-(51) of the sparse GP."""
 
-from typing import Any
-
 import numpy as np
 from flint import arb, arb_mat
+from numpy.typing import ArrayLike
 
 from ..models import Floats, InputError, SpectralGP
 from ..models.spectral import MOST_RANK
@@ -25,7 +24,7 @@ def round_moments(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> list[
 
 
 def gp_predict(
-    model: SpectralGP, xs: Any, ys: Any, at: Any, rank: int | None = None
+    model: SpectralGP, xs: ArrayLike, ys: ArrayLike, at: ArrayLike, rank: int | None = None
 ) -> list[Prediction]:
     """The predictive law at each input of `at`, after all the data."""
     xs, ys = model.rows(xs, ys)
@@ -106,7 +105,7 @@ def exact_coefficients(
 
 
 def gp_tracking_error(
-    model: SpectralGP, xs: Any, ys: Any, rank: int, head: int | None = None
+    model: SpectralGP, xs: ArrayLike, ys: ArrayLike, rank: int, head: int | None = None
 ) -> Enclosure:
     """W2 between the sparse and the exact posterior, on the whole function space.
 

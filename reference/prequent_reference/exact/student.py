@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from flint import arb
+from numpy.typing import ArrayLike
 from scipy.special import poch
 
 from ..models import Floats
@@ -12,7 +13,7 @@ from ..models import Floats
 _SERIES_FROM = 1e4
 
 
-def log_density(shape: Any, centre: Any, spread: Any, ys: Any) -> Floats:
+def log_density(shape: Any, centre: Any, spread: Any, ys: ArrayLike) -> Floats:
     """With 2 shape degrees of freedom, and the squared scale spread / shape."""
     fit = np.log1p((ys - centre) ** 2 / (2 * spread))
     return np.asarray(np.log(poch(shape, 0.5) / np.sqrt(2 * np.pi * spread)) - (shape + 0.5) * fit)

@@ -1,6 +1,8 @@
 """Click rates: an independent Beta(alpha, beta) prior for each integer context."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .validation import Floats, Integers, binary_rows, index_rows, positive
@@ -22,8 +24,8 @@ class BetaBernoulli(Model):
     def __post_init__(self) -> None:
         self._store(alpha=positive("alpha", self.alpha), beta=positive("beta", self.beta))
 
-    def inputs(self, xs: Any) -> Integers:
+    def inputs(self, xs: ArrayLike) -> Integers:
         return index_rows("xs", xs, low=-(2**63))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return binary_rows("ys", ys)

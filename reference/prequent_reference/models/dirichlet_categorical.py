@@ -1,6 +1,8 @@
 """Labels, with chances of their own in each integer context."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .validation import Floats, InputError, Integers, index_rows, label_rows, positive_array
@@ -30,8 +32,8 @@ class DirichletCategorical(Model):
     def labels(self) -> int:
         return len(self.concentration)
 
-    def inputs(self, xs: Any) -> Integers:
+    def inputs(self, xs: ArrayLike) -> Integers:
         return index_rows("xs", xs, low=-(2**63))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return label_rows("ys", ys, self.labels)

@@ -1,6 +1,8 @@
 """Linear regression that forgets."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .validation import Floats, InputError, positive, real_rows, whole
@@ -39,8 +41,8 @@ class DiscountedRidge(Model):
             prior_fades=bool(self.prior_fades),
         )
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys)

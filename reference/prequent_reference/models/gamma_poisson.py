@@ -1,6 +1,8 @@
 """Counts, with a rate for each integer context."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .validation import Floats, Integers, count_rows, index_rows, positive
@@ -25,8 +27,8 @@ class GammaPoisson(Model):
     def __post_init__(self) -> None:
         self._store(shape=positive("shape", self.shape), rate=positive("rate", self.rate))
 
-    def inputs(self, xs: Any) -> Integers:
+    def inputs(self, xs: ArrayLike) -> Integers:
         return index_rows("xs", xs, low=-(2**63))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return count_rows("ys", ys)

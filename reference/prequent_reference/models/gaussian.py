@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .validation import Floats, InputError, frozen_array, one_of, positive, real_rows, whole
@@ -63,10 +64,10 @@ class Ridge(Model):
     def prior_cov(self) -> Floats:
         return self.prior_var * np.eye(self.dim)
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys)
 
 
@@ -97,10 +98,10 @@ class LinearGaussian(Model):
     def dim(self) -> int:
         return len(self.prior_mean)
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys)
 
 
@@ -139,10 +140,10 @@ class StateSpace(Model):
     def outputs(self) -> int:
         return len(self.noise_cov)
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.outputs, self.dim))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys, (self.outputs,))
 
 
@@ -177,8 +178,8 @@ class KernelGP(Model):
             dim=whole("dim", self.dim),
         )
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys)

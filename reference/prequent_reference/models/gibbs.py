@@ -4,9 +4,10 @@ A round costs phi(y, x.theta) + penalty |theta|^2 / 2 (16). The prior has densit
 exp(-prior_precision |theta|^2 / 2) on the domain.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .base import Description, Model, description
 from .domains import Ball, Box, Domain
@@ -62,10 +63,10 @@ class LinearGibbs(Model):
     def classifies(self) -> bool:
         return self.loss in ("logistic", "smoothed_hinge")
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         rows = real_rows("ys", ys)
         if self.classifies:
             problem = f"is not a label of the {self.loss} loss, which takes -1 or 1"

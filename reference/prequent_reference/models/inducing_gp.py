@@ -1,8 +1,9 @@
 """A sparse Gaussian process on fixed inducing points."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .gaussian import KERNELS
@@ -54,8 +55,8 @@ class InducingGP(Model):
     def dim(self) -> int:
         return int(self.inducing.shape[1])
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys)

@@ -1,6 +1,8 @@
 """Logistic regression, the usual model of a contextual bandit."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .validation import Floats, binary_rows, positive, real_rows, whole
@@ -28,8 +30,8 @@ class Logistic(Model):
             prior_var=positive("prior_var", self.prior_var),
         )
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return binary_rows("ys", ys)

@@ -1,6 +1,8 @@
 """Linear regression whose noise variance is unknown."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .gaussian import covariance_matrix
@@ -39,8 +41,8 @@ class NormalInverseGamma(Model):
     def dim(self) -> int:
         return len(self.prior_mean)
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         return real_rows("xs", xs, (self.dim,))
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys)

@@ -4,9 +4,10 @@ Coordinate j has natural parameter theta_j in [-bound, bound], and the conjugate
 strength kappa_j = prior_scale * j^(1 + 2 smoothness).
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .validation import (
@@ -55,10 +56,10 @@ class SequenceModel(Model):
             prior_scale=positive("prior_scale", self.prior_scale),
         )
 
-    def inputs(self, xs: Any) -> Integers:
+    def inputs(self, xs: ArrayLike) -> Integers:
         return index_rows("xs", xs, low=1)
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         if self.family == "bernoulli":
             return binary_rows("ys", ys)
         rows = real_rows("ys", ys)
@@ -67,7 +68,7 @@ class SequenceModel(Model):
             require("ys", rows, counts, "is not a Poisson count, a whole number from 0 to 2^53")
         return rows
 
-    def statistics(self, counts: Any, sums: Any) -> tuple[Floats, Floats]:
+    def statistics(self, counts: ArrayLike, sums: ArrayLike) -> tuple[Floats, Floats]:
         """Validated N_j and S_j: ones that some stream of this family could have produced."""
         rounds, totals = index_rows("counts", counts, low=0), real_rows("sums", sums)
         require("counts", rounds, rounds <= MOST_COUNT, "is above 2^53")

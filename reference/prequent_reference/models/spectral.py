@@ -6,7 +6,9 @@ then lexicographically. The eigenvalues are `amplitude`, then amplitude * k^-(1 
 for both members of pair k.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
 
 from .base import Model
 from .sequence import MOST_SMOOTHNESS
@@ -42,11 +44,11 @@ class SpectralGP(Model):
             amplitude=positive("amplitude", self.amplitude),
         )
 
-    def inputs(self, xs: Any) -> Floats:
+    def inputs(self, xs: ArrayLike) -> Floats:
         rows = real_rows("xs", xs, (self.dim,))
         if rows.size and not 0 <= rows.min() <= rows.max() < 1:
             require("xs", rows, (rows >= 0) & (rows < 1), "is outside the domain [0, 1)")
         return rows
 
-    def outcomes(self, ys: Any) -> Floats:
+    def outcomes(self, ys: ArrayLike) -> Floats:
         return real_rows("ys", ys)

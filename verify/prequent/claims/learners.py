@@ -1,10 +1,10 @@
 """Algorithms 2 and 3 against their references, round by round."""
 
 import math
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
+from numpy.typing import ArrayLike
 
 from prequent_reference import exact, online
 from prequent_reference.exact import gp, spectral
@@ -17,7 +17,9 @@ from .cases import gp as gp_cases
 from .cases import sequence
 
 
-def truncated_rounds(model: SequenceModel, xs: Any, ys: Any, rank: int | None) -> Comparisons:
+def truncated_rounds(
+    model: SequenceModel, xs: ArrayLike, ys: ArrayLike, rank: int | None
+) -> Comparisons:
     got = online.TruncatedPosterior(model, rank).update_many(xs, ys)
     for t, (loss, reference) in enumerate(zip(got, exact.losses(model, xs, ys, rank), strict=True)):
         yield close(loss, reference, tolerances.TRUNCATED, f"loss in round {t + 1}")
@@ -59,7 +61,7 @@ def extremes(
     yield close(law.var[0], variance, tolerances.TRUNCATED, "variance", scale=variance.mid)
 
 
-def sparse_rounds(model: SpectralGP, xs: Any, ys: Any, rank: int) -> Comparisons:
+def sparse_rounds(model: SpectralGP, xs: ArrayLike, ys: ArrayLike, rank: int) -> Comparisons:
     xs, ys = model.rows(xs, ys)
     moments = gp.round_moments(model, xs, ys, rank)
     losses, tails = losses_of(moments, ys.tolist()), spectral.tail_variances(model, rank, xs)

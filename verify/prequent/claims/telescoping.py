@@ -4,7 +4,8 @@ The comparator's loss stands on both sides of (5), so it is left out.
 """
 
 import math
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from prequent_reference import exact, online
 from prequent_reference.exact.gibbs import grid
@@ -15,21 +16,21 @@ from ..engine.claim import claim
 from .cases import gibbs, gp, sequence
 
 
-def gibbs_sum(model: LinearGibbs, xs: Any, ys: Any) -> Comparison:
+def gibbs_sum(model: LinearGibbs, xs: ArrayLike, ys: ArrayLike) -> Comparison:
     rounds = grid.recursive_losses(model, *model.rows(xs, ys))
     kinked = model.dim > 1 and model.delta is not None
     tolerance = tolerances.KINKED_QUADRATURE if kinked else tolerances.QUADRATURE
     return close(exact.Enclosure.sum(rounds), exact.total_loss(model, xs, ys), tolerance, "sum")
 
 
-def sequence_sum(model: SequenceModel, xs: Any, ys: Any) -> Comparison:
+def sequence_sum(model: SequenceModel, xs: ArrayLike, ys: ArrayLike) -> Comparison:
     rounds = online.TruncatedPosterior(model).update_many(xs, ys)
     size = sum(max(1.0, abs(loss)) for loss in rounds)
     batch = exact.total_loss(model, xs, ys)
     return close(math.fsum(rounds), batch, tolerances.TRUNCATED, "sum", scale=size)
 
 
-def gp_sum(model: SpectralGP, xs: Any, ys: Any) -> Comparison:
+def gp_sum(model: SpectralGP, xs: ArrayLike, ys: ArrayLike) -> Comparison:
     rounds = exact.losses(model, xs, ys)
     # Past one dimension the kernel itself is a truncated sum.
     tolerance = tolerances.BALLS if model.dim == 1 else tolerances.QUADRATURE

@@ -147,7 +147,7 @@ class Choice:
         kind, family = self.kind(), self.family_class()
         narrowed = {name: st.just(value) for name, value in self._pins().items()}
         narrowed |= narrowing(kind, family.sizes, family.read_fields(self.params))
-        if self.is_own:
+        if family is OwnFamily:
             check_class(kind, narrowed)
 
         @st.composite
@@ -167,7 +167,7 @@ class Choice:
 
     def examined(self) -> tuple[str, ...]:
         """Check a user's own formula. Returns a sentence on it, for the end of a report."""
-        if not self.is_own:
+        if self.family_class() is not OwnFamily:
             return ()
         families = [OwnFamily(family.model) for family in self.some(_EXAMINED_MODELS)]
         declared = {k: v for k, v in self.kind().ranges.items() if k not in self._pins()}

@@ -1,7 +1,6 @@
 """Ridge regression that forgets, as recursive least squares does."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from hypothesis import strategies as st
@@ -9,16 +8,14 @@ from hypothesis import strategies as st
 from prequent_reference.exact.discounted_ridge import weights
 from prequent_reference.models import DiscountedRidge, Floats
 
-from ..spaces import Reals, Space
 from .common.beliefs import Belief, Moments
 from .common.family import WIDE, rounds_until
 from .common.fields import Fields, noise_variances, variances
-from .common.gaussian import GaussianFamily, Linear, regression_rows
+from .common.gaussian import Linear, Regression
 from .common.mistakes import Misreading
-from .common.streams import shortened
 
 
-class DiscountedRidgeFamily(Linear[DiscountedRidge], GaussianFamily[DiscountedRidge]):
+class DiscountedRidgeFamily(Linear[DiscountedRidge], Regression[DiscountedRidge]):
     long_rounds = 400
     screened, wide_sizes = 700, {"dim": WIDE[:12]}
     units = {"prior_var": (2, -2), "noise_var": (2, 0)}
@@ -36,29 +33,15 @@ class DiscountedRidgeFamily(Linear[DiscountedRidge], GaussianFamily[DiscountedRi
         fields.pick("forgetting", st.sampled_from([0.8, 0.9, 0.95, 0.99, 0.7, 1.0]))
         fields.pick("prior_fades", st.sampled_from([True, False]))
 
-    @classmethod
-    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, int]:
-        return {"dim": x_entries}
-
-    def widened(self, dim: int) -> DiscountedRidge:
-        return self.model.replace(dim=dim)
-
-    @cached_property
-    def x_space(self) -> Space:
-        return Reals(self.model.dim)
-
-    def noise_cov(self, xs: Floats) -> float:
-        return self.model.noise_var
-
     def typical_outcomes(self, xs: Floats, random: np.random.Generator) -> Floats:
         """The weights drift about as fast as the model forgets them."""
         model, sd = self.model, self.model.noise_var**0.5
         drift = random.standard_normal(xs.shape) * (1 - model.forgetting) * sd
         path = model.prior_var**0.5 * random.standard_normal(model.dim) + np.cumsum(drift, axis=0)
-        return shortened((xs * path).sum(axis=1) + sd * random.standard_normal(len(xs)), sd)
+        return self.with_noise((xs * path).sum(axis=1), random)
 
     def most_rows(self, rank: int | None) -> int:
-        return min(regression_rows(self.model.dim), 6_000_000_000 // self.model.dim**3)
+        return min(super().most_rows(rank), 6_000_000_000 // self.model.dim**3)
 
     def posterior(self, xs: Floats, ys: Floats, rank: int | None, size: int) -> Belief:
         return Moments(*weights(self.model, xs, ys))

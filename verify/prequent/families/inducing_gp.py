@@ -18,7 +18,7 @@ from ..engine.numbers import away_from_one, matrices
 from ..spaces import Reals, Space
 from .common.beliefs import Belief, Moments
 from .common.fields import Fields, noise_variances, variances
-from .common.gaussian import GaussianFamily, regression_rows, with_variance
+from .common.gaussian import Regression, regression_rows, with_variance
 from .common.mistakes import Misreading, Mistake
 from .common.reference import Reference
 from .common.streams import shortened
@@ -36,7 +36,7 @@ class NearAndFar(Reals):
         return value
 
 
-class InducingGPFamily(GaussianFamily[InducingGP]):
+class InducingGPFamily(Regression[InducingGP]):
     sizes = ("dim", "points")
     screened, wide_sizes = 400, {"dim": (4, 5, 8, 9), "points": (7, 8, 9, 16, 17, 32)}
     units = {"lengthscale": (0, 1), "inducing": (0, 1)} | dict.fromkeys(
@@ -66,16 +66,13 @@ class InducingGPFamily(GaussianFamily[InducingGP]):
 
         fields.pick("inducing", matrices(count, dim).map(spread_out))
 
-    @classmethod
-    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, int]:
-        return {"dim": x_entries}
+    def widened(self, dim: int) -> InducingGP:
+        points = self.model.inducing
+        return self.model.replace(inducing=np.pad(points, ((0, 0), (0, dim - points.shape[1]))))
 
     @cached_property
     def x_space(self) -> Space:
         return NearAndFar(self.model.dim)
-
-    def noise_cov(self, xs: Floats) -> float:
-        return self.model.noise_var
 
     def typical_outcomes(self, xs: Floats, random: np.random.Generator) -> Floats:
         features = Basis.of(self.model).features(xs)

@@ -1,8 +1,7 @@
 """Losses and moments of the Gibbs posterior: certified while that is affordable."""
 
-from typing import Any
-
 from flint import arb
+from numpy.typing import ArrayLike
 
 from ...models import Draws, Floats, InputError, LinearGibbs
 from ..balls import ball, dot, effort, precision, refined, square, total
@@ -65,7 +64,9 @@ def total_loss(model: LinearGibbs, xs: Floats, ys: Floats) -> Enclosure:
         return Enclosure.of((prior - final) / model.eta)
 
 
-def gibbs_moments(model: LinearGibbs, xs: Any, ys: Any) -> tuple[list[Enclosure], list[Enclosure]]:
+def gibbs_moments(
+    model: LinearGibbs, xs: ArrayLike, ys: ArrayLike
+) -> tuple[list[Enclosure], list[Enclosure]]:
     """The posterior mean and variance along each axis."""
     potential = Potential.of(model, *model.rows(xs, ys))
     if not (len(potential.ys) and _is_certifiable(potential)):
@@ -84,7 +85,7 @@ def gibbs_moments(model: LinearGibbs, xs: Any, ys: Any) -> tuple[list[Enclosure]
     return values[: model.dim], values[model.dim :]
 
 
-def gibbs_law(model: LinearGibbs, xs: Any, ys: Any) -> LineLaw:
+def gibbs_law(model: LinearGibbs, xs: ArrayLike, ys: ArrayLike) -> LineLaw:
     """A one-dimensional posterior, as a law that `wasserstein` takes."""
     if model.dim != 1:
         raise InputError("model", f"needs dimension 1, got {model.dim}")
@@ -117,7 +118,7 @@ def point_slope(model: LinearGibbs, score: arb, y: arb) -> arb:
     return -y * (1 - y * score).max(arb(0)).min(delta) / delta
 
 
-def mix_loss(model: LinearGibbs, draws: Draws, x: Any, y: Any) -> Enclosure:
+def mix_loss(model: LinearGibbs, draws: Draws, x: ArrayLike, y: ArrayLike) -> Enclosure:
     """The predictive loss (2) of equally weighted points."""
     (x,), (y,) = model.row(x, y)
     with precision():

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...models import Ball, Box, Draws, Floats, InputError, LinearGibbs, Schedule
 from ...models.validation import instance, single, whole
@@ -51,16 +52,16 @@ class Langevin:
         self._history = (RotatedRows if model.loss == "square" else DistinctRows)(model.dim)
         self._particles = draw_prior(model, whole("particles", particles), self._random())
 
-    def loss(self, x: Any, y: Any) -> float:
+    def loss(self, x: ArrayLike, y: ArrayLike) -> float:
         """The predictive loss (2) of the particles."""
         (x,), (y,) = self.model.row(x, y)
         return chain.mix_loss(_problem(self.model), self._particles, x, y)
 
-    def update(self, x: Any, y: Any) -> float:
+    def update(self, x: ArrayLike, y: ArrayLike) -> float:
         """Learn one observation, and return the loss on it from before."""
         return float(self.update_many(*self.model.row(x, y))[0])
 
-    def update_many(self, xs: Any, ys: Any) -> Floats:
+    def update_many(self, xs: ArrayLike, ys: ArrayLike) -> Floats:
         xs, ys = self.model.rows(xs, ys)
         longest = self._running_longest(xs)
         # Every round is planned before any is learnt, so that a refusal changes nothing.
@@ -77,7 +78,7 @@ class Langevin:
             self._sample(problem, schedules[row])
         return losses
 
-    def catch_up(self, xs: Any, ys: Any) -> None:
+    def catch_up(self, xs: ArrayLike, ys: ArrayLike) -> None:
         """Learn these rows without scoring them, and run the chain once, after the last.
 
         From a cold start the result is that of `update_many`, bit for bit.

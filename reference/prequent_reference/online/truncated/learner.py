@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...models import Bernoulli, Floats, InputError, Integers, Marginals, SequenceModel
 from ...models.sequence import MOST_COUNT
@@ -30,7 +31,7 @@ class TruncatedPosterior:
 
     @classmethod
     def from_counts(
-        cls, model: SequenceModel, counts: Any, sums: Any, rank: int | None = None
+        cls, model: SequenceModel, counts: ArrayLike, sums: ArrayLike, rank: int | None = None
     ) -> Self:
         """Resume from N_j and S_j for j = 1, ..., m. The rank is m, unless a larger is given."""
         instance("model", model, SequenceModel)
@@ -54,14 +55,14 @@ class TruncatedPosterior:
             )
         return lambda x: Bernoulli(p=math.exp(-self.loss(x, 1.0)))
 
-    def loss(self, x: Any, y: Any) -> float:
+    def loss(self, x: ArrayLike, y: ArrayLike) -> float:
         return self._round(x, y, last=0)
 
-    def update(self, x: Any, y: Any) -> float:
+    def update(self, x: ArrayLike, y: ArrayLike) -> float:
         """Learn one observation, and return the loss on it from before."""
         return self._round(x, y, self._last)
 
-    def update_many(self, xs: Any, ys: Any) -> Floats:
+    def update_many(self, xs: ArrayLike, ys: ArrayLike) -> Floats:
         xs, ys = self.model.rows(xs, ys)
         losses, done = np.empty(len(xs)), 0
         while True:
@@ -88,7 +89,7 @@ class TruncatedPosterior:
         vars(twin).update(vars(self), _keys=self._keys.copy(), _rows=self._rows.copy())
         return twin
 
-    def _round(self, x: Any, y: Any, last: int) -> float:
+    def _round(self, x: ArrayLike, y: ArrayLike, last: int) -> float:
         """Score a round, and learn it if its coordinate is at most `last`."""
         # Full validation costs more than a round, so plain valid input goes around it.
         if not (type(x) is int and 1 <= x <= LARGEST_INDEX and self._is_plain(y)):
@@ -101,7 +102,7 @@ class TruncatedPosterior:
                 return loss
             self._grow()
 
-    def _is_plain(self, y: Any) -> bool:
+    def _is_plain(self, y: ArrayLike) -> bool:
         if not isinstance(y, int | float):
             return False
         if self.model.family == "gaussian":

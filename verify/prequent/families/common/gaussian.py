@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from typing import Protocol, cast
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -20,6 +21,7 @@ from .family import Family, M
 from .laws import LOSSES, Gaussian, Predictive, Track
 from .mistakes import AFTER_LEARNING, Mistake, without_two_pi
 from .reference import Reference
+from .streams import shortened
 
 _MOST_SHRINKINGS = 12
 
@@ -114,6 +116,36 @@ class GaussianFamily(Family[M]):
         ys, share = reference.ys.reshape(mean.shape), noise @ np.linalg.inv(var)
         mean = ys - (share @ (ys - mean)[:, :, None])[:, :, 0]
         return _normal_track(mean, var if keep_variance else 2 * noise - share @ noise, ys)
+
+
+class _HasFeatures(Protocol):
+    dim: int
+    noise_var: float
+
+
+class Regression(GaussianFamily[M]):
+    """A model with a `dim` and a `noise_var`: one noisy number for each vector of features."""
+
+    @classmethod
+    def sizes_for(cls, x_entries: int, y_entries: int) -> dict[str, int]:
+        return {"dim": x_entries}
+
+    def widened(self, dim: int) -> M:
+        return self.model.replace(dim=dim)
+
+    @cached_property
+    def x_space(self) -> Space:
+        return Reals(cast(_HasFeatures, self.model).dim)
+
+    def noise_cov(self, xs: Rows) -> float:
+        return cast(_HasFeatures, self.model).noise_var
+
+    def with_noise(self, signal: Floats, random: np.random.Generator) -> Floats:
+        sd = self.noise_cov(signal) ** 0.5
+        return shortened(signal + sd * random.standard_normal(len(signal)), sd)
+
+    def most_rows(self, rank: int | None) -> int:
+        return regression_rows(self.x_space.size)
 
 
 def with_variance(reference: Reference, change: Callable[[Floats], Floats]) -> Track:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from prequent_reference.models import InputError, LinearGibbs, Model, SequenceModel, SpectralGP
@@ -28,8 +29,8 @@ _FEWEST_ROWS = 10
 
 
 def price(
-    xs: Any,
-    ys: Any,
+    xs: ArrayLike,
+    ys: ArrayLike,
     model: ModelLike = "gp",
     *,
     tolerance: float = 0.01,

@@ -180,7 +180,10 @@ def test_a_hopeless_stream_is_undecided():
         ("learner.py:Ridge --model ridge --rank 3", "no rank-limited"),
         ("learner.py:Ridge --model ridge --set noise=1", "it has dim, prior_var, noise_var"),
         ("learner.py:Ridge --model ridge --set noise_var=-1", "must be positive"),
-        ("learner.py:Ridge --model ridge --budget 1 --contracts-only", "no rank or budget"),
+        (
+            "learner.py:Ridge --model ridge --budget 1 --contracts-only",
+            "no rank, budget or converges",
+        ),
         ("learner.py:Ridge --model ridge --set dim=1000000000", "between 1 and 2000"),
         ("learner.py:Ridge --model ridge --set noise_var=0,5", "expected a number"),
         ("learner.py:Ridge --model ridge --timeout 0", "must be positive"),

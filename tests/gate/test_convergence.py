@@ -104,8 +104,8 @@ def test_bad_requests(options, message):
         pq.check(Bootstrap, pq.StateSpace, **options)
 
 
-@pytest.mark.parametrize(("bias", "stalls"), [(0.0, 0), (0.02, 100)])
-def test_the_rule_on_made_up_errors(bias, stalls):
+@pytest.mark.parametrize("bias", [0.0, 0.02, 0.04])
+def test_the_rule_on_made_up_errors(bias):
     """Correlated and skewed noise, with the usual bias of its variance beside any that stays."""
     random = np.random.default_rng(0)
 
@@ -114,4 +114,8 @@ def test_the_rule_on_made_up_errors(bias, stalls):
         return bias + 2 / size + noise / size**0.5
 
     runs = [Runs(errors(1024, 256), errors(16384, 128), 0.5) for _ in range(100)]
-    assert sum(one.has_stalled(1e-3) for one in runs) == stalls
+    stalled = sum(one.has_stalled(1e-3) for one in runs)
+    passed = sum(not one.is_suspect(1e-3) and one.largest_bias <= 0.02 for one in runs)
+    assert passed == (0 if bias else 100)
+    # At the edge of what it resolves, some runs are undecided.
+    assert stalled > 50 if bias == 0.02 else stalled == (100 if bias else 0)

@@ -91,5 +91,7 @@ def test_every_check_has_been_seen_to_fail():
 def test_a_hint_appears_only_if_it_fits(name, hint):
     (specimen,) = (s for s in FAULTY if s.name == name)
     check = CATCHER.get(name.split(".")[1], "agreement") if hint else "agreement"
-    detail = pq.check(specimen.make, specimen.model, pattern=check)[check].detail
+    detail = pq.check(specimen.make, specimen.model, pattern=check, **specimen.options)[
+        check
+    ].detail
     assert hint in detail if hint else "hint" not in detail

@@ -49,9 +49,11 @@ def cluster():
 
 def test_verdicts_do_not_depend_on_the_workers(cluster, project):
     learner = f"{project}/examples/ridge_learner.py:Swapped"
+    own = f"{project}/examples/waits.py"
     for work in (
         lambda **where: pq.audit("transport", **where),
-        lambda **where: pq.check(learner, "ridge", pattern="e", seed=3, **where),
+        lambda **where: pq.check(learner, "ridge", pattern="e", seed=3, cases=20, **where),
+        lambda **where: pq.check(f"{own}:RateForScale", f"{own}:Waits", pattern="in", **where),
         lambda **where: pq.rates("sequence.s", horizon=1e7, **where),
     ):
         here = work().results

@@ -295,7 +295,7 @@ GROUPS = RANDOM.zipf(1.8, 600).clip(max=5)
 
 def test_a_loss_far_below_exact_bayes_is_not_close_to_it():
     runs = [Run(np.array([loss]), size={"m": m}) for m, loss in enumerate([-3.3, 0.005, 0.0])]
-    assert first_enough(runs, runs[-1], 0.01).budget == {"m": 1}
+    assert first_enough(runs, runs[-1], 0.01).size == {"m": 1}
 
 
 @pytest.mark.parametrize(

@@ -221,7 +221,9 @@ def test_float64_stays_within_its_stated_error(name, harsh):
 
 @pytest.mark.parametrize("name", ["normal-inverse-gamma", "gamma-poisson", "hmm", "changepoint"])
 def test_stated_moments_are_those_of_the_law(name):
-    (family,) = Choice.of(name, {} if name == "hmm" else {"shape": 3.5}).some(1)
+    (family,) = Choice.of(
+        name, {"hmm": {}, "gamma-poisson": {"rate": 0.4}}.get(name, {"shape": 3.5})
+    ).some(1)
     xs, ys = streams.synthesise(family, "plain", 5, np.random.default_rng(0))
     answer = forecasts(family.model, xs, ys)
 

@@ -19,6 +19,33 @@ from .forecasts import (
 )
 
 _CERTIFIED_ROWS = 10_000
+# From here on, five terms of Stirling's series are exact to rounding.
+_SERIES_FROM = 20.0
+
+
+def _stirling_rest(x: Floats) -> Floats:
+    """log(x!) less Stirling's formula for it."""
+    small, large = np.minimum(x, _SERIES_FROM), np.maximum(x, _SERIES_FROM)
+    direct = gammaln(small + 1) - (small + 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
+    series = np.polyval([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12], large**-2) / large
+    return np.where(x < _SERIES_FROM, direct, series)
+
+
+def _deviance(x: Floats, expected: Floats, gap: Floats) -> Floats:
+    """x log(x / expected) + expected - x, given that last difference to full accuracy."""
+    share = gap / x
+    logs = np.where(np.abs(share) < 0.5, np.log1p(np.maximum(share, -0.5)), np.log(expected / x))
+    return np.asarray(x * (share - logs))
+
+
+def _losses(shape: Floats, rate: Floats, counts: Floats) -> Floats:
+    """The negative binomial's, in the saddle-point form of Loader (2000), which does not cancel."""
+    y = np.maximum(counts, 1)
+    total, gap = shape + y, (y * rate - shape) / (rate + 1)
+    fit = _deviance(shape, total * rate / (rate + 1), gap) + _deviance(y, total / (rate + 1), -gap)
+    rests = _stirling_rest(shape) + _stirling_rest(y) - _stirling_rest(total)
+    loss = fit + rests + np.log(2 * np.pi * y * total / shape) / 2
+    return np.where(counts > 0, loss, shape * np.log1p(1 / rate))
 
 
 @forecasts.register
@@ -29,11 +56,11 @@ def _forecasts(
     shape, rate = model.shape + sums, model.rate + visits
 
     def losses_at(outcomes: Floats) -> Losses:
-        counts = outcomes.T
-        gammas = gammaln(shape), gammaln(counts + 1), -gammaln(shape + counts)
-        terms = *gammas, shape * np.log1p(1 / rate), counts * np.log1p(rate)
-        sizes = sum(np.abs(term) for term in terms) + 1
-        return Losses(np.transpose(sum(terms)), np.transpose(4 * ROUNDING * sizes))
+        losses = _losses(shape, rate, outcomes.T)
+        gaps = np.abs(outcomes.T * rate - shape) / (rate + 1)
+        return Losses(
+            losses.T, np.transpose(8 * ROUNDING * (gaps + np.abs(losses) + 2 * _SERIES_FROM))
+        )
 
     observed, mean = losses_at(ys[:, None]), shape / rate
     result = Forecasts(

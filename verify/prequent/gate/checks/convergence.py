@@ -152,11 +152,14 @@ def convergence(trial: Trial) -> Comparison:
         # More seeds cannot resolve a bias that lies under this much noise.
         noise = max(pair.spread for pair in runs.values()) / math.sqrt(_LOOKS[-1])
         may_close = open_ and noise < tolerances.RESOLVED_BIAS
-        if stalled or not (may_close or any(pair.is_suspect(floor) for pair in runs.values())):
+        suspect = [name for name, pair in runs.items() if pair.is_suspect(floor)]
+        if stalled or not (may_close or suspect):
             break
-    worst = max(stalled or runs, key=lambda name: runs[name].largest_bias)
+    worst = max(stalled or open_ or suspect or runs, key=lambda name: runs[name].largest_bias)
     curves = {name: [experiment.errors(size, 0).get(name) for size in sizes] for name in runs}
-    return _verdict(target.converges, worst, runs[worst], bool(stalled), bool(open_), curves)
+    return _verdict(
+        target.converges, worst, runs[worst], bool(stalled), bool(open_ or suspect), curves
+    )
 
 
 def _verdict(
@@ -190,8 +193,8 @@ def _verdict(
         )
     if not is_open:
         return comparison
-    growth = (2 * ratio) ** (1 / min(max(rate, 0.5), 2))
+    growth = (2 * max(ratio, 1)) ** (1 / min(max(rate, 0.5), 2))
     enough = ladder.high * 2 ** math.ceil(math.log2(growth))
     advice = f"that is too small a size to tell; about {ladder.name}={enough} would, so try "
     advice += f"--converges {ladder.name}={max(ladder.low, enough // 64)}..{enough}"
-    return replace(comparison, left=ratio, error=ratio, note=f"{note}\n{advice}")
+    return replace(comparison, left=max(ratio, 1), error=max(ratio, 1), note=f"{note}\n{advice}")

@@ -95,9 +95,10 @@ def test_an_empty_outcome_is_a_gap(gap):
         pq.trace("log.csv", LEVEL.replace(gaps="none"))
 
 
-def test_a_missing_prediction_at_a_gap_is_a_violation():
+def test_a_gap_does_not_excuse_a_missing_prediction():
     Path("log.csv").write_text(HEADER + "1,1,1,1,0.5,,,2,\n")
-    assert pq.trace("log.csv", LEVEL).exit_code == 1
+    with pytest.raises(pq.InputError, match="column mean: the cell is empty"):
+        pq.trace("log.csv", LEVEL)
 
 
 def test_a_singular_covariance_survives_being_printed():

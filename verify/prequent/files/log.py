@@ -63,8 +63,13 @@ class _Cells:
         self.formats: dict[str, Format] = {}
         self.stream_labels: dict[str, int] = {}
 
-    def read(self, inputs: list[str], others: list[str]) -> tuple[Integers, dict[str, Rows]]:
-        """Each row's line, and the columns. `others` are the outcomes and the predictions."""
+    def read(
+        self, inputs: list[str], others: list[str], scored: list[str]
+    ) -> tuple[Integers, dict[str, Rows]]:
+        """Each row's line, and the columns. `others` are the outcomes and the predictions.
+
+        The `scored` among those are the outcomes and losses, which a gap may leave empty.
+        """
         numeric = inputs + others
         names = numeric + [name for name in ("t", "stream") if name in self.table]
         whole = {"t", *(inputs if self.layout.x_space.is_discrete else ())}
@@ -76,15 +81,15 @@ class _Cells:
                 if name == "stream":
                     parts[name].append(self._streams(lines, cells))
                     continue
-                cells = self._spelt_out(cells) if name in others else cells
+                cells = self._spelt_out(cells, name in scored) if name in others else cells
                 convert = self.numbers.integers if name in whole else self.numbers.floats
                 parts[name].append(convert(name, lines, cells))
                 self.formats[name] = self.formats.get(name, Format()).seeing(self.numbers, cells)
         return np.concatenate(all_lines), {name: np.concatenate(parts.pop(name)) for name in names}
 
-    def _spelt_out(self, cells: list[str]) -> list[str]:
+    def _spelt_out(self, cells: list[str], may_be_gap: bool) -> list[str]:
         space = self.layout.y_space
-        words = dict.fromkeys(_MISSING, "nan") if space.has_gaps else space.words
+        words = dict.fromkeys(_MISSING, "nan") if space.has_gaps and may_be_gap else space.words
         return [words.get(cell.lower(), cell) for cell in cells] if words else cells
 
     def _streams(self, lines: list[int], cells: list[str]) -> Integers:
@@ -105,7 +110,10 @@ def read_log(table: Table, layout: Layout, decimal: str | None = None) -> Log:
 
     cells = _Cells(table, layout, decimal)
     predicted = [name for names in groups.values() for name in names]
-    lines, columns = cells.read([name for name in x_names if name], y_names + predicted)
+    quantity_of = spellings(layout.quantities)
+    losses = [names[0] for stem, names in groups.items() if quantity_of[stem] in ("loss", "logp")]
+    inputs = [name for name in x_names if name]
+    lines, columns = cells.read(inputs, y_names + predicted, y_names + losses)
 
     def side_by_side(names: list[str]) -> Rows:
         present = [columns.pop(name) if name else np.zeros(len(lines)) for name in names]
@@ -119,7 +127,7 @@ def read_log(table: Table, layout: Layout, decimal: str | None = None) -> Log:
             raise table.error(lines[error.row or 0], f"{error.argument}: {error.problem}") from None
 
     xs, ys = validated("x", layout.x_space, x_names), validated("y", layout.y_space, y_names)
-    quantity_of, predictions = spellings(layout.quantities), []
+    predictions = []
     for stem, names in groups.items():
         values, labels = side_by_side(names), [table.labels[table.place(name)] for name in names]
         # Under a name such as "pred", nothing but 0 and 1 is a decision, and no probability.

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import gammaln
 
 import own_models as own
 import prequent as pq
@@ -169,6 +170,8 @@ def variant(**attributes):
             "exchangeable = True is untrue",
         ),
         ({"y_space": Reals()}, "y_space"),
+        ({"x_space": lambda m: Nothing()}, "@property"),
+        ({"predictive": lambda m, xs, ys, x: stats.norm(np.nan if not len(ys) else 0)}, "no rows"),
         ({"y_space": None}, "y_space = pq.spaces.Reals"),
         ({"x_space": Nothing}, r"x_space = pq.spaces.Nothing\(\)"),
         ({"ranges": {"shape": (1, 2)}}, r'ranges = {"shape": \(1, 2\), "rate": \(0.1, 10\)}'),
@@ -181,6 +184,34 @@ def variant(**attributes):
 def test_a_fault_of_the_model_is_never_the_learners(attributes, message):
     with pytest.raises(pq.InputError, match=message):
         pq.check(WaitsLearner, variant(**attributes))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda evidence, ys: evidence + gammaln(ys + 1).sum(),
+        lambda evidence, ys: -evidence,
+        lambda evidence, ys: evidence + 0.001 * len(ys),
+        lambda evidence, ys: 0.0,
+    ],
+)
+def test_a_sum_over_counts_that_is_wrong_or_diverges_is_the_models_fault(spoil):
+    class Spoilt(own.Claims):
+        def log_evidence(self, xs, ys):
+            return spoil(super().log_evidence(xs, ys), ys)
+
+    with pytest.raises(pq.InputError, match="and not to 1"):
+        pq.check(own.ClaimsLearner, Spoilt)
+
+
+def test_a_learner_whose_sum_diverges_is_not_normalised():
+    class NoFactorial(own.ClaimsLearner):
+        predict = None
+
+        def loss(self, x, y):
+            return super().loss(x, y) - gammaln(y + 1)
+
+    assert pq.check(NoFactorial, own.Claims, pattern="normalised").exit_code == 1
 
 
 def test_a_fault_that_shows_late_is_the_models_too():

@@ -108,6 +108,8 @@ LEARNER_FRAGILITY = 30.0
 MODEL_NORMALISED, INTEGRAL_ERRORS = 1e-6, 10.0
 # An integral whose own error is above this has shown nothing.
 USELESS_INTEGRAL = 0.01
+# However rough an integral is, this much mass that it has really found is too much for a law.
+SURELY_TOO_MUCH = 1.5
 # A moment whose integral has more than this share beyond float64's reach is taken not to exist.
 MOMENT_TAIL = 1e-10
 # A right learner may take the log of a density, so no outcome is tried whose density would

@@ -1,6 +1,8 @@
 """Sums and integrals of exp(-loss), for a loss of unknown place and scale. Errors are estimates.
 
-Each rule climbs from a few outcomes to the modes beside them, and works outwards from there.
+Each rule climbs from a few outcomes to the modes beside them, and works outwards from there. A
+tail that is only guessed at is added to the value and to its error alike, so the lower end is the
+mass that was really found. That is how an integral that diverges is told from a rough one.
 """
 
 import itertools
@@ -116,7 +118,7 @@ def _from_modes(
     )
     if weight and tail > tolerances.MOMENT_TAIL * size:
         return Enclosure.estimate(math.nan, math.inf)
-    return Enclosure.estimate(value + tail / 2, error + tail)
+    return Enclosure.estimate(value + tail, error + tail)
 
 
 def _tail(height: Function, end: float, inward: int) -> float:
@@ -149,7 +151,7 @@ def sum_over_counts(loss: Function, starts: list[float], weight: Function | None
     coarse = np.trapezoid(terms[~sparse], counts[~sparse]) + (terms[0] + terms[-1]) / 2
     if weight and tail > tolerances.MOMENT_TAIL * abs(fine):
         return Enclosure.estimate(math.nan, math.inf)
-    return Enclosure.estimate(fine, abs(fine - coarse) + tail)
+    return Enclosure.estimate(fine + tail, abs(fine - coarse) + tail)
 
 
 def fitted_normal(

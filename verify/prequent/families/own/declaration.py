@@ -79,5 +79,9 @@ def check_spaces(model: Model) -> None:
         except Exception as error:
             problem = f"{name} raised {describe_error(error)}\n  model = {model!r}"
             raise ModelFault(f"the model {model.name}", problem) from None
+        if inspect.ismethod(space):
+            raise _mistake(
+                type(model), f"{name} is a method", "@property", f"def {name}(self): ..."
+            )
         if not isinstance(space, Space) or (name == "y_space" and isinstance(space, Nothing)):
             raise _mistake(type(model), f"{name} cannot be {space!r}", f"{name} = {example}")

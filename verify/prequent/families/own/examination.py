@@ -92,7 +92,7 @@ def _check_sum(family: OwnFamily, law: NextRound) -> None:
     total = family.y_space.integral(law.lenient_loss, near)
     allowed = tolerances.MODEL_NORMALISED + tolerances.INTEGRAL_ERRORS * total.radius
     gap = abs(total.mid - 1)
-    if total.mid - total.radius / 2 > 2 or (
+    if total.mid - total.radius > tolerances.SURELY_TOO_MUCH or (
         gap > allowed and gap > noise.closer_error(formula, law.xs, near, gap)
     ):
         law.losses(family.y_space.probes(start[None], 1.0)[0])  # A NaN would say more.

@@ -14,7 +14,7 @@ from flint import arb
 
 from prequent_reference.exact.enclosure import Enclosure
 from prequent_reference.models.base import Model
-from prequent_reference.models.validation import Floats
+from prequent_reference.models.validation import Floats, InputError
 
 from ...engine import journal
 from ...engine.errors import ModelFault, describe_error
@@ -42,7 +42,10 @@ class Formula:
     def fault(self, problem: str, xs: Rows | None = None, ys: Floats | None = None) -> ModelFault:
         lines = [problem, f"model = {self.model!r}"]
         if xs is not None and self.x_space.size:
-            lines.append(f"xs = {_BRIEF.repr(self.x_space.plain(xs))}")
+            inputs = self.x_space.plain(xs)
+            if ys is not None and len(inputs) > len(ys):
+                lines.append(f"x = {_BRIEF.repr(inputs.pop())}, after")
+            lines.append(f"xs = {_BRIEF.repr(inputs)}")
         if ys is not None:
             lines.append(f"ys = {_BRIEF.repr(self.y_space.plain(ys))}")
         name = f"the model {self.model.name} is at fault, and no learner was judged"
@@ -56,7 +59,18 @@ class Formula:
             ):
                 return work()
         except (Exception, SystemExit) as error:
-            raise self.fault(f"{what} raised {describe_error(error)}", xs, ys) from None
+            is_invalid = isinstance(error, InputError)  # From the constructor of one of our laws.
+            problem = (
+                f"gave a law with bad numbers: {error}"
+                if is_invalid
+                else f"raised {describe_error(error)}"
+            )
+            first = (
+                ""
+                if len(ys)
+                else "\n  In the first round it is called with no rows, for the prior."
+            )
+            raise self.fault(f"{what} {problem}{first}", xs, ys) from None
 
     def log_evidence(self, xs: Rows, ys: Floats) -> Number:
         """It is minus infinity for rows that the model rules out."""

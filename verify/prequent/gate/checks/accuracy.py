@@ -183,7 +183,9 @@ def normalised(trial: Trial) -> Comparisons:
     total = trial.family.total_probability(loss, trial.reference)
     allowed = max(tolerances.NORMALISED, 10 * float(trial.yardstick.relative[-1]))
     what = f"after round {len(trial.ys)}, the total probability at the last input"
-    resolution = allowed + tolerances.INTEGRAL_ERRORS * min(total.radius, total.mid / 20)
-    if total.radius > tolerances.USELESS_INTEGRAL and total.mid < 2:
+    if (found := total.mid - total.radius) > tolerances.SURELY_TOO_MUCH:
+        yield close(found, Enclosure(1.0), allowed, f"{what}, at the least", scale=1.0)
+    if total.radius > tolerances.USELESS_INTEGRAL:
         raise Unjudged("the integral of its density could not be made precise")
+    resolution = allowed + tolerances.INTEGRAL_ERRORS * total.radius
     yield close(total.mid, Enclosure(1.0), resolution, what, scale=1.0)

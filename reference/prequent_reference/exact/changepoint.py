@@ -12,7 +12,16 @@ from ..models import Changepoint, Floats, InputError
 from . import student
 from .balls import refined, square, total
 from .enclosure import Enclosure
-from .forecasts import ROUNDING, Forecasts, Losses, batch_loss, falls, forecasts, scalar_moments
+from .forecasts import (
+    ROUNDING,
+    Forecasts,
+    Losses,
+    batch_loss,
+    falls,
+    forecasts,
+    log_sum,
+    scalar_moments,
+)
 
 _CERTIFIED_ROWS, _MOST_BATCH = 12, 1000
 
@@ -45,11 +54,6 @@ class Runs(NamedTuple):
         )
 
 
-def _log_sum(logs: Floats) -> Floats:
-    top = logs.max(axis=-1, keepdims=True)
-    return np.asarray(np.log(np.exp(logs - top).sum(axis=-1)) + top[..., 0])
-
-
 def runs(model: Changepoint, ys: Floats) -> Iterator[Runs]:
     """Before each round, and after the last."""
     lengths = np.arange(len(ys) + 1)
@@ -65,7 +69,7 @@ def runs(model: Changepoint, ys: Floats) -> Iterator[Runs]:
         )
         if t < len(ys):
             joint, misses = now.joint(ys[t : t + 1])[0], ys[t] - centre
-            logs = np.append(change, joint - _log_sum(joint) + stay)
+            logs = np.append(change, joint - log_sum(joint) + stay)
             scale = np.append(model.scale, scale + misses**2 * count / (count + 1) / 2)
             centre = np.append(model.prior_mean, centre + misses / (count + 1))
 
@@ -77,7 +81,7 @@ def _forecasts(
     rounds = np.arange(1.0, len(ys) + 1)
     loss, mean, var, narrowest, length = np.empty((5, len(ys)))
     for t, now in enumerate(itertools.islice(runs(model, ys), len(ys))):
-        loss[t], (mean[t], var[t]) = -_log_sum(now.joint(ys[t : t + 1]))[0], now.moments()
+        loss[t], (mean[t], var[t]) = -log_sum(now.joint(ys[t : t + 1]))[0], now.moments()
         narrowest[t], length[t] = (now.spread / now.shape).min(), np.exp(now.logs) @ now.shape
     largest = np.maximum.accumulate(np.maximum(np.abs(ys), abs(model.prior_mean)))
     magnitude = np.maximum(1, largest / np.sqrt(narrowest))
@@ -92,7 +96,7 @@ def _forecasts(
 
     def losses_at(outcomes: Floats) -> Losses:
         pairs = zip(outcomes, runs(model, ys), strict=False)
-        losses = -np.array([_log_sum(now.joint(row)) for row, now in pairs])
+        losses = -np.array([log_sum(now.joint(row)) for row, now in pairs])
         return Losses(losses, error[:, None] * (1 + np.abs(losses) / 8))
 
     result = Forecasts(

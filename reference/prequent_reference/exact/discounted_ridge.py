@@ -4,10 +4,10 @@ import numpy as np
 from flint import arb, arb_mat
 
 from ..models import DiscountedRidge, Floats
-from .balls import column, diagonal, matrix, midpoints, refined
+from .balls import column, diagonal, matrix
 from .factored import Moments
 from .forecasts import ROUNDING, Forecasts, forecasts, largest_so_far
-from .gaussian import losses_of, refined_moments
+from .gaussian import conditioned, losses_of, refined_moments
 from .normal import from_moments, rounded_moments
 
 # Each round solves a system of its own, with a row for each round before.
@@ -86,14 +86,9 @@ def weights(model: DiscountedRidge, xs: Floats, ys: Floats) -> tuple[Floats, Flo
     if not len(ys):
         return np.zeros(model.dim), model.prior_var * np.eye(model.dim)
 
-    def compute(_: int) -> list[arb]:
+    def build() -> tuple[arb_mat, arb_mat, arb_mat, arb_mat, arb_mat]:
         prior_var, cov = _joint(model, xs)
-        cross = matrix(xs) * prior_var
-        gain = cov.solve(cross, nonstop=True).transpose()
-        return [
-            *(gain * column(ys)).entries(),
-            *(diagonal([prior_var] * model.dim) - gain * cross).entries(),
-        ]
+        prior, cross = diagonal([prior_var] * model.dim), matrix(xs.T) * prior_var
+        return arb_mat(model.dim, 1), prior, cross, cov, column(ys)
 
-    values = midpoints(column(refined(compute)))[:, 0]
-    return values[: model.dim], values[model.dim :].reshape(model.dim, model.dim)
+    return conditioned(build)

@@ -17,7 +17,7 @@ from . import kernels
 MOST_DENSE = 10_000
 _ROUNDING = 16 * np.finfo(float).eps
 # How many rounds of rounding a filter is taken to remember.
-_MEMORY = 100
+MEMORY = 100
 
 
 class Moments(NamedTuple):
@@ -139,7 +139,7 @@ def filtering(model: StateSpace, xs: Floats, ys: Floats) -> Moments:
             move @ mean
             + lapack.dtrtrs(roots[t], ys[t] - means[t], trans=1)[0] @ solved[:size, size:]
         )
-    memory = np.minimum(np.arange(1, len(ys) + 1), _MEMORY)
+    memory = np.minimum(np.arange(1, len(ys) + 1), MEMORY)
     information = (xs**2).sum(axis=(1, 2)) / np.linalg.eigvalsh(model.noise_cov)[0]
     condition = np.maximum.accumulate(
         np.linalg.cond(model.noise_cov) + memory * spreads * information

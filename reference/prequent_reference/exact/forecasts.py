@@ -111,3 +111,10 @@ def falls(log_evidences: list[arb]) -> list[arb]:
 def scalar_moments(mean: Floats, var: Floats) -> dict[str, Floats]:
     """As `Forecasts.parameters` holds them."""
     return {"mean": mean[:, None], "var": var[:, None, None]}
+
+
+def log_sum(logs: Floats, axis: int = -1) -> Floats:
+    """It is minus infinity where every term is."""
+    top = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis))

@@ -1,11 +1,13 @@
 """Conditioning a jointly Gaussian vector, in ball arithmetic."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flint import arb, arb_mat
 
-from .balls import column, eliminate, normal_loss, precision, refined
+from ..models import Floats
+from .balls import column, eliminate, midpoints, normal_loss, precision, refined
 from .enclosure import Enclosure
 
 
@@ -42,6 +44,25 @@ def refined_moments(compute: Callable[[], list[tuple[arb, arb]]]) -> list[tuple[
 
     refined(widths)
     return latest
+
+
+def conditioned(
+    build: Callable[[], tuple[arb_mat, arb_mat, arb_mat, arb_mat, arb_mat]],
+) -> tuple[Floats, Floats]:
+    """The mean and covariance of a latent vector, given some outcomes.
+
+    `build` returns its prior mean and covariance, its covariance with the outcomes, their own
+    covariance, and their misses from their mean.
+    """
+
+    def compute(_: int) -> list[arb]:
+        mean, cov, cross, observed, misses = build()
+        gain = observed.solve(cross.transpose(), nonstop=True).transpose()
+        return [*(mean + gain * misses).entries(), *(cov - gain * cross.transpose()).entries()]
+
+    values = midpoints(column(refined(compute)))[:, 0]
+    size = math.isqrt(len(values))
+    return values[:size], values[size:].reshape(size, size)
 
 
 def predictions_of(moments: list[tuple[arb, arb]]) -> list[Prediction]:

@@ -16,6 +16,7 @@ from .forecasts import (
     falls,
     forecasts,
     largest_so_far,
+    log_sum,
     scalar_moments,
 )
 
@@ -28,13 +29,6 @@ def certified_rounds(states: int) -> int:
     return int(math.log(MOST_PATHS + 1, max(states, 2)))
 
 
-def _log_sum(logs: Floats, axis: int) -> Floats:
-    """It is minus infinity where every term is."""
-    top = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis))
-
-
 def _log_densities(model: HiddenMarkov, ys: Floats) -> Floats:
     """With a last axis of states."""
     misses = (ys[..., None] - model.means) / model.sds
@@ -43,7 +37,7 @@ def _log_densities(model: HiddenMarkov, ys: Floats) -> Floats:
 
 def _advanced(logs: Floats, fits: Floats, moves: Floats) -> Floats:
     """Weigh each state by its fit, and take a step. States are on the last axis."""
-    return _log_sum((logs + fits)[..., :, None] + moves, axis=-2)
+    return log_sum((logs + fits)[..., :, None] + moves, axis=-2)
 
 
 def _log_chances(model: HiddenMarkov, ys: Floats) -> Floats:
@@ -67,14 +61,14 @@ def _log_chances(model: HiddenMarkov, ys: Floats) -> Floats:
         across = _advanced(across, fit[:-1, None], moves)
         across -= across.max(axis=(1, 2), keepdims=True)
     for stretch in across:
-        logs = _log_sum(starts[-1][:, None] + stretch, axis=0)
+        logs = log_sum(starts[-1][:, None] + stretch, axis=0)
         starts.append(logs - logs.max())
     current, result = np.array(starts), np.empty_like(fits)
     for t, fit in enumerate(fits):
         result[t] = current - current.max(axis=-1, keepdims=True)
         current = _advanced(result[t], fit, moves)
     logs = result.transpose(1, 0, 2).reshape(-1, model.states)[: len(ys)]
-    return np.asarray(logs - _log_sum(logs, axis=1)[:, None])
+    return np.asarray(logs - log_sum(logs, axis=1)[:, None])
 
 
 @forecasts.register
@@ -90,7 +84,7 @@ def _forecasts(
     error = 8 * ROUNDING * (1 + np.sqrt(np.cumsum((1 + costs) ** 2)))
 
     def losses_at(outcomes: Floats) -> Losses:
-        losses = -_log_sum(logs[:, None] + _log_densities(model, outcomes), axis=2)
+        losses = -log_sum(logs[:, None] + _log_densities(model, outcomes), axis=2)
         return Losses(losses, error[:, None] + 8 * ROUNDING * np.abs(losses))
 
     observed, largest = losses_at(ys[:, None]), np.maximum(np.abs(ys), np.abs(model.means).max())

@@ -9,9 +9,9 @@ from scipy.linalg import cholesky, solve_triangular
 
 from ..models import Floats, InducingGP, InputError, KernelGP
 from . import factored, kernels
-from .balls import column, diagonal, midpoints, refined
+from .balls import column, diagonal
 from .forecasts import ROUNDING, Forecasts, forecasts
-from .gaussian import innovations, losses_of, refined_moments
+from .gaussian import conditioned, innovations, losses_of, refined_moments
 from .joint import correlation
 from .normal import from_moments, rounded_moments
 
@@ -101,10 +101,7 @@ def inducing_values(model: InducingGP, xs: Floats, ys: Floats) -> tuple[Floats, 
         root = Basis.of(model).root
         return np.zeros(size), root @ root.T
 
-    def compute(_: int) -> list[arb]:
-        gram, cross, cov = _joint(model, xs)
-        gain = cov.solve(cross.transpose(), nonstop=True).transpose()
-        return [*(gain * column(ys)).entries(), *(gram - gain * cross.transpose()).entries()]
+    def build() -> tuple[arb_mat, arb_mat, arb_mat, arb_mat, arb_mat]:
+        return arb_mat(size, 1), *_joint(model, xs), column(ys)
 
-    values = midpoints(column(refined(compute)))[:, 0]
-    return values[:size], values[size:].reshape(size, size)
+    return conditioned(build)

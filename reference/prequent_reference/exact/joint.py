@@ -10,9 +10,9 @@ from flint import arb, arb_mat
 
 from ..models import Floats, KernelGP, LinearGaussian, Ridge, SpectralGP, StateSpace
 from . import gp
-from .balls import column, diagonal, eliminate, matrix, midpoints, refined, root, square, total
+from .balls import column, diagonal, eliminate, matrix, refined, root, square, total
 from .enclosure import Enclosure
-from .gaussian import log_evidence
+from .gaussian import conditioned, log_evidence
 
 Linear: TypeAlias = Ridge | LinearGaussian | StateSpace
 Gaussian: TypeAlias = Linear | KernelGP | SpectralGP
@@ -129,11 +129,8 @@ def latent_posterior(model: Linear, xs: Floats, ys: Floats) -> tuple[Floats, Flo
     if not len(ys):
         return model.prior_mean, model.prior_cov
 
-    def compute(_: int) -> list[arb]:
+    def build() -> tuple[arb_mat, arb_mat, arb_mat, arb_mat, arb_mat]:
         law, prior = _linear(model, xs)
-        gain = law.cov.solve(prior.cross.transpose(), nonstop=True).transpose()
-        mean = prior.mean + gain * column(residuals(law, ys))
-        return [*mean.entries(), *(prior.cov - gain * prior.cross.transpose()).entries()]
+        return prior.mean, prior.cov, prior.cross, law.cov, column(residuals(law, ys))
 
-    values = midpoints(column(refined(compute)))[:, 0]
-    return values[: model.dim], values[model.dim :].reshape(model.dim, model.dim)
+    return conditioned(build)

@@ -13,13 +13,11 @@ import numpy as np
 
 from ...models import Floats, VaryingStateSpace
 from ...models.varying_state_space import Step, unpacked
-from ..factored import Moments
+from ..factored import MEMORY, Moments
 from ..forecasts import ROUNDING
 
 # Up to here one pass in order is as quick. Past this gap, it is the only one to trust.
 _ONE_STRETCH, _LARGEST_GAP = 2000, 1e-11
-# How many rounds of rounding a filter is taken to remember.
-_MEMORY = 100
 
 
 class States(NamedTuple):
@@ -144,6 +142,6 @@ def moments(model: VaryingStateSpace, xs: Floats, ys: Floats) -> Moments:
     step, rounds = unpacked(xs, model.dim, model.outputs), np.arange(1, len(ys) + 1)
     noises = np.linalg.eigvalsh(step.noise_cov)
     information = (step.observation**2).sum(axis=(1, 2)) / noises[:, 0]
-    condition = noises[:, -1] / noises[:, 0] + np.minimum(rounds, _MEMORY) * spreads * information
+    condition = noises[:, -1] / noises[:, 0] + np.minimum(rounds, MEMORY) * spreads * information
     condition = np.maximum.accumulate(condition)
     return Moments(mean, cov, condition, 16 * ROUNDING * np.sqrt(condition + rounds) + 4 * gap)

@@ -8,7 +8,6 @@ from typing import Any
 from prequent_reference.models.validation import InputError, whole
 
 from ..engine import Claim, Report, Result, Verdict, tolerances
-from ..engine.codec import decode
 from ..engine.named import Named
 from ..engine.runner import run
 from ..engine.search import rerun, search
@@ -30,7 +29,7 @@ def run_checks(
         Task(
             name,
             subject.models.name,
-            partial(_judge, subject, name, seed),
+            partial(_judge, subject, name),
             Author.LEARNER,
             asked_by(subject.target, name),
             leads=name == leader,
@@ -53,40 +52,40 @@ def run_checks(
     return replace(report, scope=(*subject.remarks, *scope_of(subject.target, report)))
 
 
-def _judge(subject: Subject, name: str, seed: int) -> Result:
+def _judge(subject: Subject, name: str) -> Result:
     check = CHECKS[name]
     if reason := check.obstacle(subject.target):
         skipped = Result(id=name, verdict=Verdict.SKIPPED, detail=reason)
         return replace(skipped, source=subject.models.name, statement=check.statement)
     if name == "stress" and subject.target.stress is None:
-        return _graded(subject, seed)
-    result = _tried(subject, name, seed)
+        return _graded(subject)
+    result = _tried(subject, name)
     if result.verdict != Verdict.VIOLATED or result.case is None or not check.shrink:
         return result
     result = _explained(subject, name, result, result.case)
-    return _with_tolerance(subject, seed, result) if name == "agreement" else result
+    return _with_tolerance(subject, result) if name == "agreement" else result
 
 
-def _tried(subject: Subject, name: str, seed: int, shrink: bool = True) -> Result:
+def _tried(subject: Subject, name: str, shrink: bool = True) -> Result:
     """Hypothesis goes first, since its cases are the smallest. Then many more are screened."""
     check = CHECKS[name]
     claim = replace(check.claim(subject), shrink=check.shrink and shrink)
-    result = search(claim, subject.origin(), seed, subject.deep)
+    result = search(claim, subject.origin(), subject.seed, subject.deep)
     if result.verdict == Verdict.HOLDS and check.screened and subject.target.is_exact:
-        result = screened(subject, check, seed, result)
+        result = screened(subject, check, result)
     if result.verdict == Verdict.VIOLATED and claim.shrink:
-        return with_fewer_rows(subject, check, seed, result)
+        return with_fewer_rows(subject, check, result)
     return result
 
 
-def _with_tolerance(subject: Subject, seed: int, result: Result) -> Result:
+def _with_tolerance(subject: Subject, result: Result) -> Result:
     """Say so if the error is small in every case, as that of a jitter is."""
     if result.crash or result.hints or subject.target.formula >= tolerances.SMALL_AND_STEADY:
         return result
     lenient = replace(
         subject, target=replace(subject.target, tolerance=tolerances.SMALL_AND_STEADY)
     )
-    overall = _tried(lenient, "agreement", seed, shrink=False)
+    overall = _tried(lenient, "agreement", shrink=False)
     if overall.verdict != Verdict.HOLDS:
         return result
     worst = (overall.ratio or 0.0) * tolerances.SMALL_AND_STEADY
@@ -109,25 +108,24 @@ def _with_tolerance(subject: Subject, seed: int, result: Result) -> Result:
 
 def _explained(subject: Subject, name: str, result: Result, saved: dict[str, Any]) -> Result:
     """Cut the case at its first bad round, and look for a known mistake in the whole of it."""
-    kind = subject.models.kind()
-    case = decode(saved["arguments"], {kind.__name__: kind})
-    whole = CHECKS[name].claim(replace(subject, explain=True)).judge(lambda: case)
+    case = subject.case_in(saved)
+    whole = CHECKS[name].replayed(replace(subject, explain=True)).judge(lambda: case)
     if whole.verdict != Verdict.VIOLATED:
         return result
     shorter = case | {rows: case[rows][: whole.rounds] for rows in ("xs", "ys")}
-    cut = rerun(CHECKS[name].claim(subject), subject.origin(), shorter)
+    cut = rerun(CHECKS[name].replayed(subject), subject.origin(), shorter)
     if cut.verdict == Verdict.VIOLATED:
         result, whole = replace(result, case=cut.case), replace(whole, note=cut.detail)
     return replace(result, detail=whole.account, hints=whole.hints)
 
 
-def _graded(subject: Subject, seed: int) -> Result:
+def _graded(subject: Subject) -> Result:
     """With no grade asked for, say which one the learner earns. That is news, and no verdict."""
 
     def attempt(name: str, grade: str | None) -> Result:
         asked = replace(subject, target=replace(subject.target, stress=grade))
         claim = replace(CHECKS[name].claim(asked), shrink=False)
-        return search(claim, asked.origin(), seed, subject.deep)
+        return search(claim, asked.origin(), subject.seed, subject.deep)
 
     for grade in GRADES:
         if (result := attempt("stress", grade)).verdict != Verdict.VIOLATED:

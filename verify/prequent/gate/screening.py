@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from ..engine import Result, Verdict
 from ..engine.claim import Case
-from ..engine.codec import decode
 from ..engine.search import DEEP, screen, search
 from ..families.common.regimes import screened_cases
 from ..families.common.streams import synthesise
@@ -22,7 +21,7 @@ _QUICK_LINES, _FEWEST = 1500, 20
 _PROBED_ROUNDS, _SHRINKING_TRIES, _MOST_SHRUNK = 5, 20, 44
 
 
-def screened(subject: Subject, check: Check, seed: int, searched: Result) -> Result:
+def screened(subject: Subject, check: Check, searched: Result) -> Result:
     """`searched` is the result so far, which holds."""
     if not (count := math.ceil(check.screened * _case_count(subject))):
         return searched
@@ -30,7 +29,7 @@ def screened(subject: Subject, check: Check, seed: int, searched: Result) -> Res
     # A jitter is a fixed number, so a tolerance for it means something at unit scale only.
     largest_unit = 1 if target.tolerance else 2**8 if target.float32 else 2**20
     cases = screened_cases(
-        subject.models, count, check.lengths, seed, target.well_conditioned, largest_unit
+        subject.models, count, check.lengths, subject.seed, target.well_conditioned, largest_unit
     )
     quick = replace(check, quick=True).replayed(subject)
     found = screen(quick, subject.origin(), cases, confirming=check.replayed(subject))
@@ -59,12 +58,11 @@ def _case_count(subject: Subject) -> int:
     return count * (DEEP if subject.deep else 1)
 
 
-def with_fewer_rows(subject: Subject, check: Check, seed: int, found: Result) -> Result:
+def with_fewer_rows(subject: Subject, check: Check, found: Result) -> Result:
     """A stream that came from a seed has not been shrunk. Hypothesis looks for the fewest of its
     rows that still fail, unless each try would be dear."""
     assert found.case is not None
-    kind = subject.models.kind()
-    case: Case = decode(found.case["arguments"], {kind.__name__: kind})
+    case = subject.case_in(found.case)
     rounds = min(len(case["ys"]), found.rounds or len(case["ys"]))
     if not 2 < rounds <= _MOST_SHRUNK:
         return found
@@ -77,7 +75,7 @@ def with_fewer_rows(subject: Subject, check: Check, seed: int, found: Result) ->
     claim = replace(
         check.replayed(subject), cases=subsets, examples=[case], budget=_SHRINKING_TRIES
     )
-    smaller = search(claim, subject.origin(), seed)
+    smaller = search(claim, subject.origin(), subject.seed)
     return (
         replace(smaller, cases=found.cases, fatal=found.fatal)
         if smaller.verdict == Verdict.VIOLATED

@@ -11,6 +11,7 @@ from prequent_reference.models.validation import InputError, number, one_of, pos
 
 from ..engine import tolerances
 from ..engine.claim import Case
+from ..engine.codec import decode
 from ..engine.learner import Make
 from ..engine.named import Named
 from ..families import Choice, Family
@@ -86,7 +87,7 @@ class Subject:
         stream: The user's own rows, which are played under the choice's example model.
         explain: Whether to look for hints, which is too slow for every step of a search.
         cases: How many cases to screen for agreement, if the user has said.
-        seed: That of the run, for a check whose few cases should all change with it.
+        seed: That of the run.
         remarks: What is already known to belong at the end of the report.
     """
 
@@ -122,6 +123,12 @@ class Subject:
 
     def typical_streams(self, rounds: int) -> SearchStrategy[Case]:
         return self.seeded_streams(rounds, lambda _: ("plain",))
+
+    def case_in(self, saved: dict[str, Any]) -> Case:
+        """The arguments of a result's case, with its model rebuilt."""
+        kind = self.models.kind()
+        case: Case = decode(saved["arguments"], {kind.__name__: kind})
+        return case
 
     def origin(self) -> dict[str, Any]:
         """What a replay needs beside the case itself."""

@@ -1,0 +1,1 @@
+"""A model-written benchmark of subtly false and of true, tight inequalities."""

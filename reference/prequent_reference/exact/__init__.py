@@ -4,6 +4,7 @@ from importlib import import_module
 from pkgutil import walk_packages
 
 from .conjugate import coordinate_loss, coordinate_moments, log_normaliser
+from .divergences import chi_squared, hellinger, kl, total_variation
 from .enclosure import Enclosure
 from .gibbs.answers import gibbs_law, gibbs_moments, mix_loss
 from .gp import gp_predict, gp_tracking_error
@@ -17,6 +18,7 @@ for _module in walk_packages(__path__, f"{__name__}."):
 
 __all__ = [
     "Enclosure",
+    "chi_squared",
     "coordinate_law",
     "coordinate_loss",
     "coordinate_moments",
@@ -24,10 +26,13 @@ __all__ = [
     "gibbs_moments",
     "gp_predict",
     "gp_tracking_error",
+    "hellinger",
+    "kl",
     "log_normaliser",
     "losses",
     "mix_loss",
     "total_loss",
+    "total_variation",
     "transport_cost",
     "wasserstein",
 ]

@@ -59,6 +59,21 @@ class LineLaw:
     def _cumulative(self) -> Floats:
         return np.concatenate(([0.0], np.cumsum(self._mass(self.edges[:-1], self.edges[1:]))))
 
+    @property
+    def whole(self) -> float:
+        """The integral of `shape`."""
+        return float(self._cumulative[-1])
+
+    def beyond_walls(self) -> tuple[float, float]:
+        """The masses that clipping moves to each wall, each summed from its own end."""
+        low, high = (wall - self.centre for wall in self.clip)
+        ends = (np.unique(np.minimum(self.edges, low)), np.unique(np.maximum(self.edges, high)))
+        below, above = (
+            float(self._mass(edges[:-1], edges[1:]).sum()) if len(edges) > 1 else 0.0
+            for edges in ends
+        )
+        return below / self.whole, above / self.whole
+
     def density(self, points: Floats) -> Floats:
         """Before clipping."""
         offsets = points - self.centre
@@ -76,8 +91,8 @@ class LineLaw:
         """Points and probabilities that average a smooth function, from panels cut in `parts`."""
         walls = np.clip(np.array(self.clip) - self.centre, self.edges[0], self.edges[-1])
         edges = subdivided(np.union1d(self.edges, walls), parts)
-        nodes = (edges[:-1, None] + np.diff(edges)[:, None] * _NODES).ravel()
-        weights = self.shape(nodes) * np.outer(np.diff(edges), _WEIGHTS).ravel()
+        nodes, lengths = gauss_rule(edges)
+        weights = self.shape(nodes) * lengths
         return np.clip(self.centre + nodes, *self.clip), weights / weights.sum()
 
     @property
@@ -100,6 +115,27 @@ class LineLaw:
 
 def subdivided(edges: Floats, parts: int) -> Floats:
     return np.interp(np.arange((len(edges) - 1) * parts + 1) / parts, range(len(edges)), edges)
+
+
+def gauss_rule(edges: Floats) -> tuple[Floats, Floats]:
+    """Nodes and weights for a function that is smooth between neighbouring edges."""
+    widths = np.diff(edges)
+    return (edges[:-1, None] + widths[:, None] * _NODES).ravel(), np.outer(widths, _WEIGHTS).ravel()
+
+
+def crossings(function: Callable[[Floats], Floats], cuts: Floats) -> Floats:
+    """A root in each cell over which the function changes sign, to 2^-26 of the cell."""
+    # A density may jump at a cut, so each cell is judged from just inside.
+    margin = np.diff(cuts) * 2.0**-26
+    low, high = cuts[:-1] + margin, cuts[1:] - margin
+    signs = np.sign(function(low))
+    changes = signs * np.sign(function(high)) < 0
+    low, high, signs = low[changes], high[changes], signs[changes]
+    for _ in range(25 if changes.any() else 0):
+        middle = (low + high) / 2
+        same = np.sign(function(middle)) == signs
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    return np.array((low + high) / 2)
 
 
 @dataclass(frozen=True)
@@ -154,12 +190,14 @@ def line_wasserstein(first: Quantiles, second: Quantiles) -> Enclosure:
 def total_variation(first: LineLaw, second: LineLaw) -> Enclosure:
     """The largest gap in the probability of a set, for laws before any clipping.
 
-    It is summed over cells, which can only fall short in the few where the densities cross.
+    It is summed over cells that are cut where the densities cross, so it can only fall short in
+    one where they cross twice.
     """
     edges = np.union1d(first.centre + first.edges, second.centre + second.edges)
 
     def over(parts: int) -> float:
         cuts = subdivided(edges, parts)
+        cuts = np.union1d(cuts, crossings(lambda x: first.density(x) - second.density(x), cuts))
         return float(np.abs(np.diff(first.cdf(cuts) - second.cdf(cuts))).sum() / 2)
 
     fine = over(6 * effort())

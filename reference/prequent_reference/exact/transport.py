@@ -7,57 +7,81 @@ from typing import Any, TypeAlias
 import numpy as np
 from flint import arb, arb_mat, fmpq
 
-from ..models import Discrete, Draws, Floats, InputError, MultivariateNormal, Normal, Point
+from ..models import (
+    Bernoulli,
+    Categorical,
+    Discrete,
+    Draws,
+    Floats,
+    InputError,
+    MultivariateNormal,
+    NegativeBinomial,
+    Normal,
+    Point,
+    StudentT,
+)
 from ..models.validation import frozen_array
 from .balls import cholesky, matrix, precision, rational, refined, root, square, total
 from .bures import squared_bures
+from .divergences.coupling import monotone_cost, with_tails
+from .divergences.forms import Atomic, Law, atoms_of, check_pair, dimension, form_of
 from .enclosure import Enclosure
 from .line import LineLaw, line_wasserstein, quantiles_of
 from .simplex import least_cost
 
 _Gaussian: TypeAlias = Normal | MultivariateNormal | Point
-Law: TypeAlias = _Gaussian | Discrete | Draws | LineLaw
+_Tailed: TypeAlias = StudentT | NegativeBinomial
 # The linear programme has this many unknowns at most, one for each pair of atoms.
 MOST_PAIRS = 250_000
 _ROUNDING = 2.0**-52
 
 
 def wasserstein(first: Law, second: Law) -> Enclosure:
-    """W2. It is rigorous between Gaussians and between discrete laws, and a `Point` is both.
+    """The quadratic Wasserstein distance W2: the least root mean square distance of a coupling.
 
-    Other laws must be on the line, and then the error is an estimate.
+    It is rigorous between Gaussians and between discrete laws, and a `Point` is both. `Bernoulli`,
+    `Categorical` and `NegativeBinomial` are discrete laws on 0, 1, and so on. It is rigorous too
+    from a `StudentT` to a point or to another with the same df. Other laws must be on the line,
+    and then the error is an estimate.
+
+    A `StudentT` with df <= 2 is at `Enclosure(math.inf)` from every law but its own shifts.
+
+    Example:
+        >>> wasserstein(Bernoulli(0.25), Bernoulli(0.5)).mid
+        0.5
     """
-    for name, law in (("first", first), ("second", second)):
-        if not isinstance(law, Law):
-            raise InputError(name, f"expected a law, got {law!r}")
-    if _dim(first) != _dim(second):
-        raise InputError("second", f"has dimension {_dim(second)}, but first has {_dim(first)}")
+    check_pair(first, second)
     distance, drift = _between(first, second), _drift(first) + _drift(second)
-    return distance + Enclosure(0.0, drift) if drift else distance
+    return distance + Enclosure(0.0, drift) if drift and distance.mid != math.inf else distance
 
 
 def _drift(law: Law) -> float:
     """A bound on W2 from the law as it was given to the float64 one that is stored."""
-    if isinstance(law, LineLaw) or not law.rounded:
+    if isinstance(law, LineLaw | Bernoulli | _Tailed) or not law.rounded:
         return 0.0
+    if isinstance(law, Categorical):
+        return 2 * math.sqrt(_ROUNDING) * (len(law.p) - 1)
     size = float(np.linalg.norm(law.points if isinstance(law, Discrete | Draws) else law.mean))
     if law.rounded <= {"points", "mean"}:
         return _ROUNDING * size
     # A rounded weight moves a little mass a long way, and a root magnifies a rounded covariance.
     spread = 2 * size
     if isinstance(law, Normal | MultivariateNormal):
-        spread = law.sd if isinstance(law, Normal) else math.sqrt(_dim(law) * np.trace(law.cov))
+        spread = (
+            law.sd if isinstance(law, Normal) else math.sqrt(dimension(law) * np.trace(law.cov))
+        )
     return _ROUNDING * size + 2 * math.sqrt(_ROUNDING) * spread
 
 
 def _between(first: Law, second: Law) -> Enclosure:
-    atomic = Point | Discrete | Draws
+    if isinstance(first, _Tailed) or isinstance(second, _Tailed):
+        return with_tails(form_of("first", first), form_of("second", second))
     if isinstance(first, _Gaussian) and isinstance(second, _Gaussian):
         return Enclosure.of(refined(lambda _: [_between_gaussians(first, second)], floor=0.0)[0])
     with precision():
-        if isinstance(first, atomic) and isinstance(second, atomic):
-            return Enclosure.of(root(squared_discrete(_atoms(first), _atoms(second))))
-    if _dim(first) != 1:
+        if isinstance(first, Atomic) and isinstance(second, Atomic):
+            return Enclosure.of(root(squared_discrete(first, second)))
+    if dimension(first) != 1:
         raise InputError("second", "past one dimension, both laws must be Gaussian or discrete")
     return line_wasserstein(quantiles_of(_on_line(first)), quantiles_of(_on_line(second)))
 
@@ -67,7 +91,7 @@ def _between_gaussians(first: _Gaussian, second: _Gaussian) -> arb:
     ours, theirs = _factor("first", first), _factor("second", second)
     if _same_spread(first, second):
         spread = arb(0)
-    elif _dim(first) == 1:  # The general form cancels when the spreads are close.
+    elif dimension(first) == 1:  # The general form cancels when the spreads are close.
         spread = square(_length(ours) - _length(theirs))
     else:
         spread = squared_bures(ours, theirs)
@@ -82,17 +106,17 @@ def _same_spread(first: _Gaussian, second: _Gaussian) -> bool:
     return first.fields() | {"mean": 0} == second.fields() | {"mean": 0}
 
 
-def squared_discrete(first: Discrete, second: Discrete) -> arb:
-    if _dim(first) == 1:
-        return arb(_sorted_cost(first, second))
-    return _programme_cost(first, second, [1.0] * _dim(first))
+def squared_discrete(first: Atomic, second: Atomic) -> arb:
+    if dimension(first) == 1:
+        return arb(monotone_cost(atoms_of(first), atoms_of(second)))
+    return _programme_cost(_atoms(first), _atoms(second), [1.0] * dimension(first))
 
 
 def transport_cost(first: Discrete, second: Discrete, axis_weights: Any = None) -> Enclosure:
     """W2 squared by linear programming, with cost sum_j axis_weights[j] (x_j - y_j)^2."""
-    dim = _dim(first)
+    dim = dimension(first)
     scales = frozen_array("axis_weights", np.ones(dim) if axis_weights is None else axis_weights, 1)
-    if not _dim(second) == len(scales) == dim or scales.min() < 0:
+    if not dimension(second) == len(scales) == dim or scales.min() < 0:
         raise InputError("axis_weights", "both laws and the weights need one dimension, all >= 0")
     with precision():
         cost = Enclosure.of(_programme_cost(first, second, scales.tolist()))
@@ -104,24 +128,6 @@ def masses(law: Discrete) -> list[fmpq]:
     weights = [rational(weight) for weight in law.weights]
     whole = sum(weights, fmpq(0))
     return [weight / whole for weight in weights]
-
-
-def _sorted_cost(first: Discrete, second: Discrete) -> fmpq:
-    """On the line the monotone coupling is optimal, and its cost is a rational number."""
-    ours, theirs = (
-        sorted(zip(map(rational, law.points[:, 0]), masses(law), strict=True))
-        for law in (first, second)
-    )
-    cost = fmpq(0)
-    while ours and theirs:
-        (x, supply), (y, demand) = ours.pop(), theirs.pop()
-        moved = min(supply, demand)
-        cost += moved * (x - y) ** 2
-        if supply > moved:
-            ours.append((x, supply - moved))
-        if demand > moved:
-            theirs.append((y, demand - moved))
-    return cost
 
 
 def _programme_cost(first: Discrete, second: Discrete, scales: Sequence[float]) -> arb:
@@ -147,19 +153,16 @@ def _whole(values: Floats) -> tuple[Any, int]:
     return np.array(scaled, dtype=object).reshape(values.shape), unit
 
 
-def _dim(law: Law) -> int:
-    if isinstance(law, Discrete | Draws):
-        return int(law.points.shape[1])
-    return 1 if isinstance(law, LineLaw) else int(np.size(law.mean))
-
-
-def _atoms(law: Point | Discrete | Draws) -> Discrete:
+def _atoms(law: Atomic) -> Discrete:
     if isinstance(law, Discrete):
         return law
+    if isinstance(law, Bernoulli | Categorical):
+        weights = [1 - law.p, law.p] if isinstance(law, Bernoulli) else law.p
+        return Discrete(points=np.arange(len(weights)), weights=weights)
     return Discrete(points=[np.ravel(law.mean)] if isinstance(law, Point) else law.points)
 
 
-def _on_line(law: Law) -> LineLaw | Normal | Discrete:
+def _on_line(law: Atomic | _Gaussian | LineLaw) -> LineLaw | Normal | Discrete:
     if isinstance(law, MultivariateNormal):
         return Normal(mean=law.mean[0], var=law.cov[0, 0])
     return law if isinstance(law, LineLaw | Normal) else _atoms(law)
@@ -167,7 +170,7 @@ def _on_line(law: Law) -> LineLaw | Normal | Discrete:
 
 def _factor(name: str, law: _Gaussian) -> arb_mat:
     if isinstance(law, Point):
-        return arb_mat(_dim(law), 1)
+        return arb_mat(dimension(law), 1)
     if isinstance(law, Normal):
         return arb_mat([[arb(law.sd) if "sd" in law.fields() else arb(law.var).sqrt()]])
     if law.factor is not None:

@@ -206,6 +206,7 @@ def test_extreme_scales():
     check(total_variation(T(1), T(1, 1e-150)), tiny / mp.pi)
     check(kl(T(1, 0, 1e-150), T(1, 1, 1e-150)), mp.log(1 + 1 / (4 * tiny**2)))
     check(kl(normal(0, 1e-150), normal(0, 1)), -mp.log(tiny) - 0.5)
+    check(total_variation(T(1e24, 0, 1e-150), normal(0, 1e150)), 1)
     small = 2.0**-500
     for family in (normal, lambda loc, scale: T(3, loc, scale)):
         scaled = answers(family(0, small), family(small, 2 * small))
@@ -256,6 +257,11 @@ def test_total_variation_between_normal_vectors():
             value = mp.gammainc(size / 2, edge / var / 2, edge / 2, regularized=True)
         origin, identity = np.zeros(size), np.eye(size)
         check(total_variation(Vector(origin, identity), Vector(origin, var * identity)), value)
+    mixing = np.array([[1, 2, 0], [-1, 1, 3], [2, 0, 1]])
+    flat = [Vector(np.zeros(3), factor=mixing * [1, x, x]) for x in (1, 2.0**-24)]
+    share = mp.mpf(2) ** -48
+    level = -mp.log(share) / (1 - share)
+    check(total_variation(*flat), mp.exp(-level * share) - mp.exp(-level))
     # The densities cross on two lines, and the inversion integral decays at its slowest.
     crossed = Vector([0, 0], np.diag([1, 4])), Vector([0, 0], np.diag([4, 1]))
     check(total_variation(*crossed), 2 * (mp.atan(2) - mp.atan(0.5)) / mp.pi)
@@ -364,6 +370,7 @@ def test_rounded_laws_are_not_called_rigorous():
         (total_variation, normal(0, 1), normal(1, 2)),
         (hellinger, T(3), normal(1, 2)),
         (total_variation, T(3), T(4, 1)),
+        (total_variation, Vector([0, 0], [[2, 1], [1, 3]]), Vector([1, 0], np.eye(2))),
         (kl, Counts(2, 0.5), Counts(3, 0.5)),
     ],
 )

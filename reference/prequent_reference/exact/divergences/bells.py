@@ -1,7 +1,7 @@
 """Student's t and the normal law on the line, as one family with rigorous densities and tails."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from flint import arb, ctx, fmpq
 
@@ -67,11 +67,24 @@ class Bell:
         if self.df is None:
             return (1 + (offset / arb(self.knee).sqrt()).erf()) / 2
         # Both series have positive terms, and an argument of at most about 1/2.
-        top: list[Any] = [arb((self.df + 1) / 2), arb(1)]
+        top = (self.df + 1) / 2
         if reach > 1:
-            series = (1 / (1 + reach)).hypgeom(top, [arb(self.df / 2 + 1)])
+            series = _gauss_series(top, self.df / 2 + 1, 1 / (1 + reach))
             return (1 + side) / 2 - density * offset * series / self.df
-        return 0.5 + density * offset * (reach / (1 + reach)).hypgeom(top, [arb(1.5)])
+        return 0.5 + density * offset * _gauss_series(top, fmpq(3, 2), reach / (1 + reach))
+
+
+def _gauss_series(top: fmpq, bottom: fmpq, x: arb) -> arb:
+    """2F1(top, 1; bottom; x). Arb's own gives up when `top` is huge and the terms rise for long."""
+    whole, term, a, b = arb(0), arb(1), arb(top), arb(bottom)
+    small = arb(2) ** -ctx.prec
+    for k in range(8 * ctx.prec):
+        ratio = x * (a + k) / (b + k)
+        # The ratios are monotone, with the limit x.
+        if term < small * whole and ratio < 0.75 and x < 0.75:
+            return whole + within(4 * term)
+        whole, term = whole + term, term * ratio
+    return arb.nan()
 
 
 def extent(first: Bell, second: Bell) -> arb:

@@ -6,23 +6,17 @@ Gil-Pelaez and Imhof for both laws at once. All singularities are real, so the p
 the side where the integrand decays instead of oscillating.
 """
 
-from dataclasses import dataclass
-
-import numpy as np
-from flint import acb, arb, arb_mat, fmpq_mat
+from flint import acb, arb, fmpq_mat
 
 from ..balls import (
-    cholesky,
-    diagonal,
     effort,
-    matrix,
-    midpoints,
     precision,
     root,
     square,
     total,
     within,
 )
+from .axes import Axis, diagonalised
 from .common import magnitude
 
 _GOAL = 60
@@ -47,7 +41,7 @@ def variation_by_inversion(
     for bits in (256, 1024, 4096):
         previous = fault
         with precision(bits + 2 * guard):
-            axes, fault = _diagonalised(gap, ours, theirs)
+            axes, fault = diagonalised(gap, ours, theirs, distance * arb(2) ** (-_GOAL * effort()))
         if fault < distance * 2.0**-40 or previous / 2 < fault < 1:
             break
     if not fault < bracket.rad():
@@ -57,56 +51,12 @@ def variation_by_inversion(
         return value if value.rad() < bracket.rad() else bracket
 
 
-@dataclass(frozen=True)
-class _Axis:
-    """N(0, 1) against N(m, var), with excess = var - 1 and shift = m^2 / 2."""
-
-    var: arb
-    log_var: arb
-    excess: arb
-    shift: arb
-
-
-def _diagonalised(gap: fmpq_mat, ours: fmpq_mat, theirs: fmpq_mat) -> tuple[list[_Axis], arb]:
-    """Independent coordinates, and a bound on the total variation lost by taking them so.
-
-    Any change of basis is valid, so float64 may choose it, and no eigenvalue need be isolated.
-    """
-    both = arb_mat(ours + theirs)
-    basis = _whitened(diagonal([1] * gap.nrows()), both)
-    difference = basis * arb_mat(theirs - ours) * basis.transpose()
-    size = total(abs(entry) for entry in difference.entries()).mid()
-    scaled = midpoints(difference * (1 / size))
-    if not np.isfinite(scaled).all():
-        return [], arb.pos_inf()
-    basis = _whitened(matrix(np.linalg.eigh(scaled)[1].T) * basis, both)
-    first, second = (basis * arb_mat(cov) * basis.transpose() for cov in (ours, theirs))
-    means, axes = basis * arb_mat(gap), []
-    for i in range(gap.nrows()):
-        var = second[i, i] / first[i, i]
-        axes.append(_Axis(var, var.log(), var - 1, square(means[i, 0]) / first[i, i] / 2))
-    return axes, _cost_of_independence(first) + _cost_of_independence(second)
-
-
-def _whitened(basis: arb_mat, cov: arb_mat) -> arb_mat:
-    factor = cholesky((basis * cov * basis.transpose()).mid().tolist())
-    return factor.mid().solve(basis, nonstop=True).mid()
-
-
-def _cost_of_independence(cov: arb_mat) -> arb:
-    """By Pinsker's inequality: while their norm r is below 1/2, correlations cost r^2 / 2 in KL."""
-    size = range(cov.nrows())
-    squares = (square(cov[i, j]) / (cov[i, i] * cov[j, j]) for i in size for j in range(i))
-    norm = root(2 * total(squares))
-    return norm / 2 if norm < 0.5 else arb.pos_inf()
-
-
 class _Integrand:
     """M(s) / (s (s - 1)), in a form that is tight on wide balls of about this size."""
 
-    def __init__(self, axes: list[_Axis], size: arb) -> None:
-        self._near: list[_Axis] = []
-        self._far: list[_Axis] = []
+    def __init__(self, axes: list[Axis], size: arb) -> None:
+        self._near: list[Axis] = []
+        self._far: list[Axis] = []
         for axis in axes:
             (self._far if abs(axis.excess) * size > 1 else self._near).append(axis)
         # Terms that grow like s may cancel, which balls see only if they are added first.
@@ -124,7 +74,7 @@ class _Integrand:
         return exponent.exp() * inverse / (s - 1)
 
 
-def _integral(axes: list[_Axis], distance: arb) -> arb:
+def _integral(axes: list[Axis], distance: arb) -> arb:
     # Close laws start right of both poles, where nothing cancels; 1 + s * excess stays positive.
     close = distance < 1 / 16
     start = (1 / (8 * distance)).mid() if close else arb(0.5)
@@ -151,7 +101,7 @@ def _integral(axes: list[_Axis], distance: arb) -> arb:
     return (whole.imag + within(rest)) / arb.pi() + (0 if close else 1)
 
 
-def _straight_up(axes: list[_Axis], s: acb) -> arb:
+def _straight_up(axes: list[Axis], s: acb) -> arb:
     """A bound on the integral from s to s + i infinity.
 
     On the way only the factors exp(k / blend) of M, with k >= 0, can grow, and only up to 1.

@@ -14,11 +14,10 @@ from hypothesis.internal.conjecture import providers
 from hypothesis.internal.conjecture.optimiser import Optimiser
 
 import prequent as pq
-from prequent.engine import hypothesis_state
 from prequent.engine.claim import NotApplicable
 from prequent.engine.codec import decode, encode
-from prequent.engine.hypothesis_state import isolated
-from prequent.engine.search import search
+from prequent.engine.search import hypothesis_state, search
+from prequent.engine.search.hypothesis_state import isolated
 
 E = pq.Enclosure
 

@@ -21,8 +21,13 @@ THIRDS = st.integers(-30, 30).map(lambda k: Fraction(k, 3))
 SIMPLEX = arrays(float, 3, elements=st.floats(0.1, 1)).map(lambda p: p / p.sum())
 
 
+def overflowing_softplus(x):
+    with np.errstate(over="ignore"):
+        return np.log(1 + np.exp(x))
+
+
 def judged(cases, sides, seed=0):
-    claim = pq.Claim("test", sides, cases, budget=60, shrink=False)
+    claim = pq.Claim("test", sides, cases, budget=60, shrink=False, optimiser_budget=200)
     result = search(claim, {"kind": "file"}, seed)
     assert not result.trouble, str(result)
     return result
@@ -39,6 +44,9 @@ def judged(cases, sides, seed=0):
         ({"x": st.floats(0, 1e-200)}, lambda x: (np.exp(x) - 1, x / 2)),
         ({"n": st.integers(1, 9)}, lambda n: (2e-20 * n, 1e-20 * n)),
         ({"v": arrays(float, 3, elements=TINY["x"])}, lambda v: (v.sum(), np.sqrt(v @ v))),
+        (TINY, lambda x: (2 * special.log1p(x), x)),
+        (TINY, lambda x: (special.xlogy(1, 1 + x), x / 2)),
+        ({"v": arrays(float, 2, elements=TINY["x"])}, lambda v: (special.xlogy(1, 1 + v), v / 2)),
         (UNIT, lambda x: (special.expit(x) * (1 + 1e-9), special.expit(x))),
         (UNIT, lambda x: (special.expit(x) + (x == 0), 1)),
     ],
@@ -50,8 +58,8 @@ def test_a_false_claim_is_violated_however_small_its_sides(cases, sides):
 @pytest.mark.parametrize(
     "sides",
     [
-        lambda x: (2 * special.log1p(x), x),
-        lambda x: (special.xlogy(1, 1 + x), x / 2),
+        lambda x: (2 * math.log1p(float(x)), x),
+        lambda x: (math.log(1 + float(x)), x / 2),
         lambda x: pq.close(2 * x, x, 1e-9),
         lambda x: (E(2 * x, 1e-14), E(x)),
     ],
@@ -72,6 +80,9 @@ def test_sides_that_are_all_within_rounding_are_undecided(sides):
         (UNIT, lambda x: (E(x) / 2, (1 + E(x)).log())),
         (UNIT, lambda x: (np.sin(x) ** 2 + np.cos(x) ** 2 - 1, 0)),
         (UNIT, lambda x: pq.close(np.log(1 + x), np.log1p(x), 1e-9)),
+        (UNIT, lambda x: (x / 2, math.log(1 + float(x)))),
+        ({"x": st.floats(0, 1e3)}, lambda x: (overflowing_softplus(x), x + 1)),
+        ({"x": st.floats(1e-9, 3)}, lambda x: ((1 - np.cos(x)) / x**2, 0.5)),
         ({"x": st.floats(1, 1e18)}, lambda x: (0.5, (x + 1) - x)),
         ({"x": TENTHS}, lambda x: (np.log(2 * x) - np.log(2) - np.log(x), (x - 1) ** 2)),
         ({"p": SIMPLEX}, lambda p: (p.sum() - 1, abs(p[0] - p[1]))),
@@ -89,6 +100,26 @@ def test_sides_that_are_all_within_rounding_are_undecided(sides):
 def test_rounding_is_no_violation(cases, sides):
     result = judged(cases, sides)
     assert result.verdict == "holds", str(result)
+
+
+@pytest.mark.parametrize("x", [1.1e-8, 1.4e-8, 2.4e-8, 5.9e-8, 1.07e-6, 3.3e-5])
+@pytest.mark.parametrize(
+    "cosine", [lambda x: math.cos(float(x)), lambda x: special.cosdg(x * 180 / np.pi)]
+)
+def test_magnified_rounding_is_no_violation_in_code_that_balls_cannot_run(cosine, x):
+    """These floats exceed 1/2, and tiny moves of x do not change cos x at all."""
+    claim = pq.Claim("test", lambda x: ((1 - cosine(x)) / x**2, 0.5), examples=[{}])
+    near = [x * (1 + k / 1000) for k in range(200)]
+    failing = [point for point in near if pq.at_most(*claim.sides(point)).verdict == "violated"]
+    assert rerun(claim, {}, {"x": failing[0]}).verdict != "violated"
+
+
+def test_a_wave_or_a_kink_is_not_taken_for_rounding():
+    for sides in (
+        lambda x: (math.sin(40 * float(x)), 0.9),
+        lambda x: (1e-9 - abs(float(x) - 0.5), 0),
+    ):
+        assert judged({"x": st.floats(0.3, 1)}, sides).verdict == "violated"
 
 
 def golden_thompson(a, b):

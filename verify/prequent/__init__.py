@@ -36,7 +36,9 @@ _NAMES = {
     ),
     "prequent_reference.online": "Langevin SparseGP TruncatedPosterior default_schedule",
     "prequent_reference.exact": "Enclosure",
-    "prequent.engine": "Claim Comparison NotApplicable Report Result Verdict at_most close",
+    "prequent.engine": (
+        "Claim Comparison NotApplicable Report Result Verdict at_most close expectation probability"
+    ),
     "prequent.engine.claim": "claim",
     "prequent.engine.learner": "Learner",
     "prequent.claims": "audit",

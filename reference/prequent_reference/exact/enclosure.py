@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from .balls import ball, precision, root, total
+from .balls import ball, precision, total
+from .elementary import FUNCTIONS, power
 
 
 def _lifted(operation: Callable[..., arb]) -> Callable[..., "Enclosure"]:
@@ -28,8 +29,9 @@ class Enclosure:
 
     Arithmetic carries the error along, at Arb's working precision, so `(1 + Enclosure(1e-20)) - 1`
     keeps its digits. Enclosures have no order, since a comparison of two can be undecided; use
-    `float()` to let go of the error. `sqrt`, `exp`, `expm1`, `log`, `log1p` and `lgamma` are
-    methods; numpy's functions of those names work too, and so do scipy's `gammaln` and `betaln`.
+    `float()` to let go of the error. numpy's elementary functions work on them, such as `np.exp`,
+    `np.tanh` and `np.maximum`, and so do the common ones of `scipy.special`. `sqrt`, `exp`,
+    `expm1`, `log`, `log1p` and `lgamma` are methods too. `Enclosure(math.inf)` is surely infinite.
 
     Args:
         mid: The centre. A large integer or a fraction that float64 cannot hold widens the radius.
@@ -60,10 +62,16 @@ class Enclosure:
             with precision():
                 value = ball(value)
         mid = float(value.mid())
-        if not (value.is_finite() and math.isfinite(mid)):
+        if abs(value) == arb.pos_inf():
+            return Enclosure(mid, 0.0, rigorous)
+        if not value.is_finite():
             return Enclosure(math.nan, math.inf, rigorous)
-        gap = (value - mid).abs_upper()  # An upper bound at any working precision.
-        result = Enclosure(mid, 0.0 if gap == 0 else math.nextafter(float(gap), math.inf), rigorous)
+        if math.isfinite(mid):
+            gap = (value - mid).abs_upper()  # An upper bound at any working precision.
+            radius = 0.0 if gap == 0 else math.nextafter(float(gap), math.inf)
+            result = Enclosure(mid, radius, rigorous)
+        else:  # Too large for float64, though its logarithm may not be.
+            result = Enclosure(math.nan, math.inf, rigorous)
         vars(result)["_ball"] = value
         return result
 
@@ -95,43 +103,39 @@ class Enclosure:
     def __str__(self) -> str:
         return f"{self.mid!r} +/- {self.radius:.1e}" + ("" if self.rigorous else " (estimate)")
 
-    def __pow__(self, power: float) -> "Enclosure":
-        if isinstance(power, int) and power >= 0:
-            return _lifted(lambda base: math.prod([base] * power, start=arb(1)))(self)
-        return _lifted(operator.pow)(self, power)
-
     __add__ = __radd__ = _lifted(operator.add)
     __mul__ = __rmul__ = _lifted(operator.mul)
     __sub__ = _lifted(operator.sub)
     __rsub__ = _lifted(lambda a, b: b - a)
     __truediv__ = _lifted(operator.truediv)
     __rtruediv__ = _lifted(lambda a, b: b / a)
+    __pow__ = _lifted(power)
+    __rpow__ = _lifted(lambda a, b: power(b, a))
     __neg__ = _lifted(operator.neg)
     __abs__ = _lifted(abs)
-    sqrt = _lifted(root)
-    exp = _lifted(arb.exp)
-    expm1 = _lifted(arb.expm1)
-    log = _lifted(arb.log)
-    log1p = _lifted(arb.log1p)
-    lgamma = _lifted(arb.lgamma)
+    sqrt = _lifted(FUNCTIONS["sqrt"])
+    exp = _lifted(FUNCTIONS["exp"])
+    expm1 = _lifted(FUNCTIONS["expm1"])
+    log = _lifted(FUNCTIONS["log"])
+    log1p = _lifted(FUNCTIONS["log1p"])
+    lgamma = _lifted(FUNCTIONS["gammaln"])
+
+    def clip(self, low: Any = None, high: Any = None, out: None = None) -> "Enclosure":
+        """Held between two limits, as `np.clip` asks."""
+        raised = self if low is None else _UFUNCS["maximum"](self, low)
+        return raised if high is None else _UFUNCS["minimum"](raised, high)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         """numpy's and scipy's functions of the same meaning. With an array, entry by entry."""
         if method != "__call__" or options or ufunc.__name__ not in _UFUNCS:
             return NotImplemented
         arrays = [np.array(operand, dtype=object) for operand in operands]
-        return np.frompyfunc(_UFUNCS[ufunc.__name__], len(arrays), 1)(*arrays)
+        with np.errstate(all="ignore"):  # Arb leaves floating-point flags set.
+            return np.frompyfunc(_UFUNCS[ufunc.__name__], len(arrays), 1)(*arrays)
 
 
-_UFUNCS: dict[str, Callable[..., Enclosure]] = {
-    "add": Enclosure.__add__,
-    "subtract": Enclosure.__sub__,
-    "multiply": Enclosure.__mul__,
-    "divide": Enclosure.__truediv__,
-    "power": Enclosure.__pow__,
-    "negative": Enclosure.__neg__,
-    "absolute": Enclosure.__abs__,
-    "gammaln": Enclosure.lgamma,
-    "betaln": _lifted(lambda a, b: a.lgamma() + b.lgamma() - (a + b).lgamma()),
-    **{name: getattr(Enclosure, name) for name in ("sqrt", "exp", "expm1", "log", "log1p")},
-}
+_UFUNCS = {name: _lifted(function) for name, function in FUNCTIONS.items()}
+# On an array of objects, numpy calls the method that has its function's name.
+for _name in _UFUNCS.keys() - vars(Enclosure).keys():
+    if hasattr(np, _name):
+        setattr(Enclosure, _name, _UFUNCS[_name])

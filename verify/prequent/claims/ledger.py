@@ -1,25 +1,28 @@
 """Collect claims, from the package or from a user's file, and audit them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, wraps
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from prequent_reference.models import InputError
+from prequent_reference.models.validation import whole
 
 from ..engine import Claim, Comparison, Report, Result, Verdict
 from ..engine.claim import comparisons_in
 from ..engine.journal import calling
-from ..engine.runner import Progress, consult, run
-from ..engine.saved import SAVE_TO
+from ..engine.proof import BOXES, confirmed, prove_all, searched_and_recorded
+from ..engine.runner import Progress, consult, keeping_workers, run
+from ..engine.saved import SAVE_TO, save_failure
 from ..engine.scripts import Script
-from ..engine.search import search
+from ..engine.search import DEEP, search
 from ..engine.task import TIMEOUT, Author, Task, matches
+from ..measure.rates.sources import RATE_SOURCES
 
 
 def _claims_in(module: ModuleType) -> list[Claim]:
@@ -66,8 +69,13 @@ def _watched(claim: Claim) -> Claim:
     return replace(claim, sides=sides)
 
 
-def _sources(script: Script | None) -> dict[str, str]:
-    return {name: claim.source for name, claim in _collect(script).items()}
+class _Entry(NamedTuple):
+    source: str
+    has_box: bool
+
+
+def _entries(script: Script | None) -> dict[str, _Entry]:
+    return {name: _Entry(c.source, c.over is not None) for name, c in _collect(script).items()}
 
 
 def find(name: str, origin: dict[str, Any]) -> Claim:
@@ -80,9 +88,9 @@ def find(name: str, origin: dict[str, Any]) -> Claim:
     return claims[name]
 
 
-def _search(script: Script | None, name: str, seed: int, deep: bool) -> Result:
+def _judge(judge: Callable[..., Result], script: Script | None, name: str, *options: Any) -> Result:
     origin = {"kind": "paper"} if script is None else {"kind": "file", "path": script.path}
-    return search(_collect(script)[name], origin, seed, deep)
+    return judge(_collect(script)[name], origin, *options)
 
 
 def audit(
@@ -91,6 +99,8 @@ def audit(
     *,
     seed: int = 0,
     deep: bool = False,
+    prove: bool = False,
+    boxes: int | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
     timeout: float | None = TIMEOUT,
@@ -103,7 +113,9 @@ def audit(
         pattern: Only claims whose id or source contains this. Shell wildcards work.
         file: A Python file with `Claim`s at its top level, to audit in place of the paper.
         seed: The same seed gives the same cases.
-        deep: Try ten times as many cases.
+        deep: Try ten times as many cases, and boxes.
+        prove: Also prove each claim that has `over`, or say why that failed.
+        boxes: The most boxes that one claim's proof may bound; by default 300,000.
         jobs, scheduler: Use this many processes, or the Dask cluster at this address.
         timeout: The seconds that one call into your code may take; None for no limit.
         save_to: The folder for failing cases; None saves nothing.
@@ -112,19 +124,55 @@ def audit(
     Returns:
         A `Report` with one result for each claim.
     """
+    if boxes is not None and not prove:
+        raise InputError("boxes", "is the effort of a proof, so it needs --prove")
+    most_boxes = BOXES * (DEEP if deep else 1) if boxes is None else whole("boxes", boxes, low=2)
     script = None if file is None else Script.read(file)
     if script is None:
-        author, sources = Author.HARNESS, _sources(None)
+        author, entries = Author.HARNESS, _entries(None)
     else:
-        author, sources = Author.USER, consult(script.path, partial(_sources, script), timeout)
-    tasks = [
-        Task(name, source, partial(_search, script, name, seed, deep), author)
-        for name, source in sources.items()
-        if matches(pattern, name, source)
-    ]
+        author, entries = Author.USER, consult(script.path, partial(_entries, script), timeout)
+    chosen = {name: e for name, e in entries.items() if matches(pattern, name, e.source)}
+    if prove and chosen and not any(entry.has_box for entry in chosen.values()):
+        raise InputError("prove", "no claim that was chosen has a box; give one `over=`")
+
+    def task(name: str, judge: Callable[..., Result], *options: Any) -> Task:
+        return Task(
+            name, chosen[name].source, partial(_judge, judge, script, name, *options), author
+        )
+
+    tasks = [task(name, searched_and_recorded if prove else search, seed, deep) for name in chosen]
     settings = {"pattern": pattern, "file": script and script.path, "seed": seed, "deep": deep}
+    settings |= {"prove": prove, "boxes": most_boxes if prove else None}
     where: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
-    report = run("audit", tasks, settings, save_to=save_to, progress=progress, **where)
+    with keeping_workers():
+        # With proofs to come, a search's verdict is not yet the claim's.
+        folder = None if prove else save_to
+        report = run("audit", tasks, settings, save_to=folder, progress=progress, **where)
+        if prove:
+            report = prove_all(
+                report,
+                lambda name, point: task(name, confirmed, point),
+                most_boxes,
+                where,
+                progress,
+            )
+            report = replace(report, results=[save_failure(r, save_to) for r in report.results])
+    return replace(report, scope=tuple(_scope(report, entries, file, pattern)))
+
+
+def _scope(
+    report: Report, entries: dict[str, _Entry], file: str | Path | None, pattern: str | None
+) -> Iterator[str]:
     judged = sum(r.verdict not in (Verdict.SKIPPED, Verdict.UNDECIDED) for r in report.results)
-    scope = f"Both sides were compared for {judged} of the {len(sources)} claims in "
-    return replace(report, scope=(scope + ("the package." if script is None else f"{file}."),))
+    where = "the package" if file is None else file
+    yield f"Both sides were compared for {judged} of the {len(entries)} claims in {where}."
+    boxed = sum(entries[result.id].has_box for result in report.results)
+    if report.settings["prove"] and boxed < len(report.results):
+        yield f"{len(report.results) - boxed} of them have no box, and were only searched."
+    elif boxed and not report.settings["prove"]:
+        yield f"{boxed} of them have a box, on which --prove would try to prove them."
+    if file is None and pattern:
+        for source, setting in RATE_SOURCES.items():
+            if matches(pattern, source):
+                yield f"The rate in {source} is measured by: prequent rates -k {setting}"

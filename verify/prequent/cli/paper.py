@@ -16,6 +16,12 @@ def audit(
     pattern: Pattern = None,
     seed: Seed = 0,
     deep: Deep = False,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Also prove each claim that has a box (over=).")
+    ] = False,
+    boxes: Annotated[
+        int | None, typer.Option(help="The most boxes for one claim's proof. [default: 300000]")
+    ] = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     timeout: Timeout = 60.0,
@@ -32,6 +38,8 @@ def audit(
         file,
         seed=seed,
         deep=deep,
+        prove=prove,
+        boxes=boxes,
         jobs=jobs,
         scheduler=scheduler,
         timeout=timeout,

@@ -3,6 +3,7 @@
 from .claim import Claim, NotApplicable
 from .comparison import Comparison, Verdict, at_most, close
 from .result import Report, Result
+from .sampling import expectation, probability
 
 __all__ = [
     "Claim",
@@ -13,4 +14,6 @@ __all__ = [
     "Verdict",
     "at_most",
     "close",
+    "expectation",
+    "probability",
 ]

@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
+from numbers import Real
 from typing import Any, TypeAlias
 
+from hypothesis import strategies
 from hypothesis.strategies import SearchStrategy
 
 from prequent_reference.exact.balls import raised_effort
-from prequent_reference.models.validation import InputError, instance, one_of, whole
+from prequent_reference.models.validation import InputError, instance, number, one_of, whole
 
-from .comparison import Comparison, Verdict, at_most
+from . import tolerances
+from .comparison import Comparison, Verdict, at_most, severity
+from .numbers import seed_from
 from .rounding import FULL_EFFORT, Reruns, is_doubtful
+from .sampling import BATCHES, Experiment
 
 Case: TypeAlias = dict[str, Any]
 Comparisons: TypeAlias = Iterable[Comparison]
@@ -36,14 +42,23 @@ class Claim:
     Args:
         id: Its name in reports.
         sides: `sides(**case)` returns `(left, right)`, for left <= right, or any number of
-            comparisons from `at_most` and `close`.
+            comparisons from `at_most` and `close`. Sides may be arrays.
         cases: A Hypothesis strategy for each argument, or one strategy for the whole dict.
         examples: Fixed cases, run beside the search.
         source: Where the statement comes from.
         statement: The statement in words.
-        budget: How many cases to search.
+        budget: How many cases Hypothesis draws.
         expect: "refuted" lists the statement as false, so that finding no counterexample fails.
         shrink: Whether to look for a smaller counterexample once there is one.
+        over: In place of `cases`, a box: `(low, high)` for each real argument, ends included.
+            `prequent audit --prove` can then prove the claim.
+        slack: The statement is left <= right + slack. A bound that is attained needs some for a
+            proof.
+        optimiser_budget: How many more cases the optimiser tries, from the worst that were drawn.
+            By default 20 times `budget`.
+
+    Example:
+        >>> tangent = Claim("exp", lambda x: (1 + x, np.exp(x)), over={"x": (-5, 5)}, slack=1e-9)
     """
 
     id: str
@@ -55,6 +70,10 @@ class Claim:
     budget: int = 200
     expect: str = "holds"
     shrink: bool = True
+    _: KW_ONLY
+    over: Mapping[str, tuple[float, float]] | None = None
+    slack: float = 0.0
+    optimiser_budget: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("id", "source", "statement"):
@@ -63,13 +82,34 @@ class Claim:
             raise InputError("id", "must not be empty")
         if not callable(self.sides):
             raise InputError("sides", f"expected a function, got {self.sides!r}")
-        if self.cases is None and not self.examples:
-            raise InputError("cases", f"claim {self.id} needs a strategy or some examples")
-        strategies = self.cases.values() if isinstance(self.cases, Mapping) else [self.cases]
-        if self.cases is not None and not all(isinstance(s, SearchStrategy) for s in strategies):
+        if self.cases is None and self.over is None and not self.examples:
+            raise InputError("cases", f"claim {self.id} needs a strategy, a box or some examples")
+        given = self.cases.values() if isinstance(self.cases, Mapping) else [self.cases]
+        if self.cases is not None and not all(isinstance(s, SearchStrategy) for s in given):
             raise InputError("cases", "expected a Hypothesis strategy, or a dict of them")
+        if self.over is not None:
+            if self.cases is not None:
+                raise InputError("over", f"claim {self.id} has `cases` too; give one of them")
+            vars(self)["over"] = _box(self.over)
+        vars(self)["slack"] = number("slack", self.slack, 0, math.inf)
         whole("budget", self.budget)
+        if self.optimiser_budget is not None:
+            whole("optimiser_budget", self.optimiser_budget, low=0)
         one_of("expect", self.expect, (Verdict.HOLDS, Verdict.REFUTED))
+
+    @property
+    def strategy(self) -> SearchStrategy[Case] | None:
+        """For a whole case, or None if there are only examples."""
+        cases = self.cases
+        if self.over is not None:
+            cases = {name: strategies.floats(*ends) for name, ends in self.over.items()}
+        if not isinstance(cases, Mapping):
+            return cases
+        # `fixed_dictionaries` would spend draws on the order of its keys.
+        names = list(cases)
+        return strategies.tuples(*cases.values()).map(
+            lambda row: dict(zip(names, row, strict=True))
+        )
 
     def judge(self, case: Callable[[], Case], size: float = 0.0) -> Comparison:
         """The decisive comparison for a case, at a precision that settles it if any does.
@@ -78,24 +118,65 @@ class Claim:
         far, beside which the doubt in this one may be negligible.
         """
         errors: list[float] = []
+        experiment = Experiment(cache(lambda: seed_from(self.id, case())))
         for effort in _EFFORTS:
             # The last effort is dear, and helps only where the error vanishes with precision.
             if effort == FULL_EFFORT and not errors[-1] < errors[0] * 2.0**-100:
                 break
-            with raised_effort(effort):
-                comparison = decisive(self._examined(case), size)
+            with raised_effort(effort), experiment.running():
+                comparison = decisive(self._examined(case, experiment), size)
+            if experiment.draws:
+                return self._sampled(case, size, experiment)
             errors.append(comparison.error)
             if comparison.verdict != Verdict.UNDECIDED:
                 break
         return comparison
 
-    def _examined(self, case: Callable[[], Case]) -> Iterator[Comparison]:
-        def compare(arguments: Case) -> Iterator[Comparison]:
-            return comparisons_in(self.sides(**arguments))
+    def _compare(self, arguments: Case) -> Iterator[Comparison]:
+        return (c.allowing(self.slack) for c in comparisons_in(self.sides(**arguments)))
 
-        reruns = Reruns(compare, case)
-        for place, comparison in enumerate(compare(case())):
-            yield reruns.examine(place, comparison) if is_doubtful(comparison) else comparison
+    def _examined(self, case: Callable[[], Case], experiment: Experiment) -> Iterator[Comparison]:
+        reruns = Reruns(self._compare, case, exact_inputs=self.over is not None)
+        for place, comparison in enumerate(self._compare(case())):
+            doubtful = is_doubtful(comparison) and not experiment.draws
+            yield reruns.examine(place, comparison) if doubtful else comparison
+
+    def _sampled(self, case: Callable[[], Case], size: float, first: Experiment) -> Comparison:
+        """Draw more while the case looks like a violation that its interval does not yet show."""
+        for experiment in (first, *(Experiment(first.seed, batches) for batches in BATCHES[1:])):
+            with raised_effort(1), experiment.running():
+                found = list(self._compare(case()))
+            with raised_effort(1), experiment.running(likely=True):
+                suspect = decisive(self._compare(case())).verdict == Verdict.VIOLATED
+            worst = decisive((_within_noise(c, suspect) for c in found), size)
+            if worst.verdict != Verdict.UNDECIDED or worst.needs_size:
+                break
+        return replace(worst, note=f"{worst.note}, from {experiment.draws:,} draws", sampled=True)
+
+
+def _within_noise(comparison: Comparison, suspect: bool) -> Comparison:
+    """An overlap of sampled sides as a tie, where nothing speaks against the statement."""
+    if comparison.verdict != Verdict.UNDECIDED:
+        return comparison
+    if suspect or not (comparison.ordered and comparison.needs_size):
+        return replace(comparison, needs_size=0.0)
+    needed = comparison.error / tolerances.SAMPLED_TIE
+    return replace(comparison, needs_size=needed, tie=needed <= comparison.size)
+
+
+def _box(over: Any) -> dict[str, tuple[float, float]]:
+    if not (isinstance(over, Mapping) and over and all(isinstance(name, str) for name in over)):
+        raise InputError("over", f"expected a dict of (low, high) by name, got {over!r}")
+    box = {}
+    for name, given in over.items():
+        ends = list(given) if isinstance(given, Iterable) else []
+        if len(ends) != 2 or not all(isinstance(end, Real) for end in ends):
+            raise InputError("over", f"{name} needs (low, high), got {given!r}")
+        low, high = (float(end) + 0.0 for end in ends)
+        if not (low <= high and math.isfinite(high - low)):
+            raise InputError("over", f"{name} needs finite ends with low <= high, got {given!r}")
+        box[name] = low, high
+    return box
 
 
 def claim(id: str, source: str = "", **options: Any) -> Callable[[Callable[..., Any]], Claim]:
@@ -124,7 +205,7 @@ def comparisons_in(answer: Any) -> Iterator[Comparison]:
     for item in answer if isinstance(answer, Iterable) else [answer]:
         if not isinstance(item, Comparison):
             raise TypeError(f"sides must return (left, right) or comparisons, got {item!r}")
-        yield item
+        yield from item.entries or [item]
 
 
 def decisive(comparisons: Comparisons, size: float = 0.0) -> Comparison:
@@ -142,10 +223,3 @@ def decisive(comparisons: Comparisons, size: float = 0.0) -> Comparison:
     own = max((c.size for c in seen if c.verdict == Verdict.HOLDS), default=0.0)
     worst = max((c.beside(max(size, own)) for c in seen), key=severity)
     return replace(worst, size=own, compared=frozenset().union(*(c.compared for c in seen)))
-
-
-def severity(comparison: Comparison) -> tuple[bool, float, bool, float]:
-    """Orders comparisons that are not violations, from the safest to the most doubtful."""
-    undecided = comparison.verdict == Verdict.UNDECIDED
-    doubt = (comparison.needs_size or math.inf) if undecided else 0.0
-    return undecided, doubt, not comparison.tie, comparison.ratio

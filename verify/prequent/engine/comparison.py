@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 from numbers import Rational
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from prequent_reference.exact import Enclosure
+from prequent_reference.models.validation import InputError
 
 from . import tolerances
+from .formula import Formula
 
 # Stands for an infinite ratio, which neither JSON nor Hypothesis's `target` can hold.
 HUGE_RATIO = 1e300
@@ -22,6 +25,7 @@ class Verdict(StrEnum):
 
     Attributes:
         HOLDS: No case that was tried was a violation. That is not a proof.
+        PROVED: The inequality is true at every point of its box, to within its slack.
         VIOLATED: A case fails by more than the tolerance and the reference's error. Or a statement
             that is listed as false was not refuted.
         REFUTED: A statement that is listed as false was shown to be so.
@@ -30,6 +34,7 @@ class Verdict(StrEnum):
     """
 
     HOLDS = "holds"
+    PROVED = "proved"
     VIOLATED = "violated"
     REFUTED = "refuted"
     UNDECIDED = "undecided"
@@ -50,6 +55,10 @@ class Comparison:
             in a single case says what is negligible, so the claim's other cases settle it.
         tie: Whether they did, so that this case satisfies the statement.
         plain: Whether a side was a plain float, so that `error` is only its last rounding.
+        ordered: Whether `left` and `right` are the sides as given, and not a gap and a tolerance.
+        sampled: Whether `error` is a confidence interval.
+        entries: For vector sides, the comparison of each entry. This one is then the worst.
+        formulas: The sides, where a proof has traced them and they have no value.
         compared: The learner's quantities that were held against a reference.
         crash: The error, if the learner raised one.
         hints: Known mistakes that reproduce the learner's numbers.
@@ -66,6 +75,10 @@ class Comparison:
     needs_size: float = 0.0
     tie: bool = False
     plain: bool = False
+    ordered: bool = False
+    sampled: bool = False
+    entries: tuple["Comparison", ...] = ()
+    formulas: tuple[Any, Any] | None = field(default=None, compare=False)
     compared: frozenset[str] = frozenset()
     crash: str = ""
     hints: tuple[str, ...] = ()
@@ -108,6 +121,33 @@ class Comparison:
         """
         return replace(self, tie=True) if 0 < self.needs_size <= min(size, 1.0) else self
 
+    def allowing(self, slack: float) -> "Comparison":
+        """The statement left <= right + slack."""
+        if not (slack and self.ordered):
+            return self
+        right = self.right + slack
+        error = self.error + (math.ulp(right) if math.isfinite(right) else 0.0)
+        note = f"{self.note}, slack {slack:g}"
+        return _sized(replace(self, right=right, error=error, note=note, needs_size=0.0))
+
+
+def severity(comparison: Comparison) -> tuple[bool, bool, float, bool, float, float]:
+    """Orders comparisons, from the safest to the most doubtful and then to violations."""
+    verdict = comparison.verdict
+    undecided = verdict == Verdict.UNDECIDED
+    doubt = (comparison.needs_size or math.inf) if undecided else 0.0
+    excess = 0.0 if undecided or comparison.tie else comparison.left - comparison.right
+    violated = verdict == Verdict.VIOLATED
+    return violated, undecided, doubt, not comparison.tie, comparison.ratio, excess
+
+
+def _sized(comparison: Comparison) -> Comparison:
+    """If it is undecided, with the size beside which it would be a tie."""
+    finite = math.isfinite(comparison.left - comparison.right)
+    if comparison.verdict == Verdict.UNDECIDED and finite:
+        return replace(comparison, needs_size=comparison.error / tolerances.TIE)
+    return comparison
+
 
 def _carries_error(side: Any) -> bool:
     return hasattr(side, "rad") or hasattr(side, "ball")
@@ -115,8 +155,6 @@ def _carries_error(side: Any) -> bool:
 
 def _enclosed(side: Any) -> tuple[Enclosure, bool]:
     """The side with its error, and whether it was a plain float."""
-    if isinstance(side, np.ndarray) and side.dtype == object:
-        side = side.item()
     if _carries_error(side) or isinstance(side, Rational):
         return Enclosure.of(side), False
     value = float(side)
@@ -124,15 +162,55 @@ def _enclosed(side: Any) -> tuple[Enclosure, bool]:
     return Enclosure.estimate(value, error), True
 
 
+def _beyond_floats(left: Enclosure, right: Enclosure, what: str) -> Comparison | None:
+    """Balls that float64 cannot hold may still be plainly in order."""
+    ours, theirs = left.ball(), right.ball()
+    if not (ours < theirs or ours > theirs):
+        return None
+    note = f"left {ours.str(10, radius=False)}, right {theirs.str(10, radius=False)}"
+    sides = (0.0, 1.0) if ours < theirs else (math.inf, 1.0)
+    return Comparison(*sides, 0.0, f"{what}: {note}" if what else note)
+
+
+def _is_array(side: Any) -> bool:
+    return isinstance(side, np.ndarray | list | tuple) or bool(getattr(side, "shape", ()))
+
+
+def _by_entry(
+    compare: Callable[[Any, Any, str], Comparison], first: Any, second: Any, what: str
+) -> Comparison:
+    ours, theirs = np.array(first, dtype=object), np.array(second, dtype=object)
+    # Broadcasting a row against a column would compare every pair of entries.
+    if ours.shape != theirs.shape and ours.size != 1 and theirs.size != 1:
+        raise InputError("sides", f"have the shapes {ours.shape} and {theirs.shape}")
+    ours, theirs = np.broadcast_arrays(ours, theirs)
+    if ours.size == 0:
+        raise InputError("sides", "have no entries")
+    if ours.size == 1:
+        return compare(ours.item(), theirs.item(), what)
+    entries = tuple(
+        compare(ours[place], theirs[place], f"{what or 'entry'} {list(place)}")
+        for place in np.ndindex(ours.shape)
+    )
+    return replace(max(entries, key=severity), entries=entries)
+
+
 def at_most(left: Any, right: Any, what: str = "") -> Comparison:
     """The statement left <= right.
 
     Args:
         left, right: Each an `Enclosure`, an Arb ball or a plain number. In a claim, plain floats
-            that are close or violate the statement are examined again for their rounding.
+            that are close or violate the statement are examined again for their rounding. Arrays
+            or lists of one shape are compared entry by entry, and a number with every entry.
         what: Words for the report, where a case makes several comparisons.
     """
+    if _is_array(left) or _is_array(right):
+        return _by_entry(at_most, left, right, what)
+    if isinstance(left, Formula) or isinstance(right, Formula):
+        return Comparison(math.nan, math.nan, math.inf, what, formulas=(left, right))
     (left, left_plain), (right, right_plain) = _enclosed(left), _enclosed(right)
+    if math.isnan(left.mid - right.mid) and (huge := _beyond_floats(left, right, what)):
+        return huge
     error, gap = left.radius + right.radius, left.mid - right.mid
     shown = f"{left.mid:.10g}", f"{right.mid:.10g}"
     apart = f", left - right {gap:.1e}" if shown[0] == shown[1] else ""
@@ -142,12 +220,13 @@ def at_most(left: Any, right: Any, what: str = "") -> Comparison:
         right.mid,
         error,
         f"{what}: {note}" if what else note,
-        size=max(abs(left.mid), abs(right.mid)),
+        size=max(abs(left.mid), abs(right.mid)) if math.isfinite(gap) else 0.0,
+        # Two plain infinities may be overflows of any size. An enclosure's is meant.
+        tie=left.mid == right.mid == math.inf and not right_plain,
         plain=left_plain or right_plain,
+        ordered=True,
     )
-    if comparison.verdict == Verdict.UNDECIDED and math.isfinite(gap):
-        return replace(comparison, needs_size=error / tolerances.TIE)
-    return comparison
+    return _sized(comparison)
 
 
 def close(
@@ -157,12 +236,14 @@ def close(
 
     Args:
         got: The number under test. A plain float has no error of its own, and NaN is a violation.
-        exact: What it should be.
+        exact: What it should be. Arrays are compared entry by entry.
         tolerance: The share of the scale by which they may differ.
         what: Words for the report, where a case makes several comparisons.
         scale: By default |exact|. Near zero that asks too much, so there the scale is the largest
             |exact| among the claim's cases, up to 1. An `exact` of 0 has the scale 1.
     """
+    if _is_array(got) or _is_array(exact):
+        return _by_entry(lambda a, b, at: close(a, b, tolerance, at, scale=scale), got, exact, what)
     under_test = not _carries_error(got)
     got, exact = Enclosure(float(got)) if under_test else Enclosure.of(got), Enclosure.of(exact)
     size = abs(exact.mid) if scale is None else scale

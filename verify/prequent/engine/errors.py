@@ -29,7 +29,11 @@ def describe_error(error: BaseException) -> str:
         message = message[:_MOST_TEXT] + " ..."
     if isinstance(error, SyntaxError):  # Its message has the place.
         return message
-    return "\n".join([message, *trail(traceback.extract_tb(error.__traceback__))])
+    return "\n".join([message, *trail_of(error)])
+
+
+def trail_of(error: BaseException) -> list[str]:
+    return trail(traceback.extract_tb(error.__traceback__))
 
 
 def trail(frames: Sequence[traceback.FrameSummary]) -> list[str]:

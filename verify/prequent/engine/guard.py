@@ -7,13 +7,12 @@ in compiled code.
 import os
 import signal
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 from unittest import mock
 
-from .errors import trail
+from .errors import trail_of
 from .journal import Journal, Stopped, Stopwatch, keeping
 from .task import Stop
 
@@ -26,8 +25,7 @@ def guarded(work: Callable[[], _Answer], timeout: float | None) -> _Answer | Sto
         with keeping(journal), _refusing_exit(), _interrupting(Stopwatch(journal, timeout)):
             return work()
     except Stopped as stop:
-        places = trail(traceback.extract_tb(stop.__traceback__))
-        return Stop.read(journal, "\n".join([str(stop), *places]))
+        return Stop.read(journal, "\n".join([str(stop), *trail_of(stop)]))
 
 
 @contextmanager

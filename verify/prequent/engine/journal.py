@@ -39,6 +39,7 @@ class Journal:
         self._case: Result | None = None
         self._memory: Any = bytearray(_SIZE)
         if folder:
+            (folder / "case").touch()
             with (folder / "call").open("a+b") as file:
                 file.truncate(_SIZE)
                 self._memory = mmap.mmap(file.fileno(), _SIZE)
@@ -67,7 +68,9 @@ class Journal:
         """`about` is the result so far, with the case that comes next."""
         self._case = about
         if self._case_file:
-            self._case_file.write_bytes(pickle.dumps(about))
+            # A pickle knows its own end, so the file need not be cut, which is slow.
+            with self._case_file.open("r+b", buffering=0) as file:
+                file.write(pickle.dumps(about))
 
     @property
     def case(self) -> Result | None:

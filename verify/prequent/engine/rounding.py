@@ -4,7 +4,7 @@ The floats for x / 2 <= log(1 + x) and for 2 x <= x both fail at x = 1e-17, and 
 No tolerance can separate the two, so such a case is run again. Where the code allows, that is done
 on balls, which decide it. Otherwise the inputs are moved a little, and the spread of the sides
 measures the rounding. That cannot see a term that is absorbed whole, so a gap that the rounding of
-numbers of size 1 could explain is then left open.
+numbers of size 1 could explain is then left open, and so is one that is noisy over longer moves.
 """
 
 import math
@@ -25,7 +25,8 @@ from prequent_reference.models.base import Description
 
 from . import tolerances
 from .comparison import Comparison, Verdict
-from .traced import Traced, tracing, widened
+from .roughness import roughness
+from .traced import Traced, TracedArray, tracing, widened
 
 # 2,304 bits: a sum keeps the least float64 beside the largest.
 FULL_EFFORT = 18
@@ -35,32 +36,44 @@ _MOVES, _MOST_TRACED = 6, 2000
 def is_doubtful(comparison: Comparison) -> bool:
     """Whether the verdict on plain floats could be the work of their rounding."""
     excess = comparison.left - comparison.right
-    if not comparison.plain or not math.isfinite(comparison.error) or math.isnan(excess):
+    if not comparison.plain:
         return False
+    if not math.isfinite(excess + comparison.error):
+        return excess != -math.inf  # It may be an overflow.
     if comparison.size and abs(excess) <= comparison.error:
         return False  # The sides agree to their last digits, which no rounding arranges by chance.
     return excess > -tolerances.PLAIN_FLOAT
 
 
 class Reruns:
-    """One case, run again as needed. `compare` gives the comparisons for a case like it."""
+    """One case, run again as needed. `compare` gives the comparisons for a case like it.
+
+    A case with `exact_inputs` is a point of a box, and so meant to its last bit.
+    """
 
     def __init__(
         self,
         compare: Callable[[dict[str, Any]], Iterable[Comparison]],
         case: Callable[[], dict[str, Any]],
+        exact_inputs: bool = False,
     ) -> None:
-        self.compare, self.case = compare, case
+        self.compare, self.case, self.exact_inputs = compare, case, exact_inputs
 
     def examine(self, place: int, comparison: Comparison) -> Comparison:
         """The comparison at this place in the case's list, with its rounding counted."""
         exact = _at(self._on_exact_inputs, place)
         # Inputs are often rounded too, such as probabilities that should sum to 1.
-        if exact is not None and exact.verdict == Verdict.VIOLATED:
+        if exact is not None and exact.verdict == Verdict.VIOLATED and not self.exact_inputs:
             exact = _at(self._on_rounded_inputs, place)
-        if exact is None:
-            return self._with_measured_rounding(place, comparison)
-        return _within_rounding(exact) if exact.verdict == Verdict.UNDECIDED else exact
+        if self.exact_inputs and (exact is None or exact.verdict == Verdict.UNDECIDED):
+            literal = _at(self._on_exact_constants, place)
+            if literal is not None and _is_gross(literal):
+                return literal
+        if exact is not None:
+            return _within_rounding(exact) if exact.verdict == Verdict.UNDECIDED else exact
+        if not math.isfinite(comparison.left - comparison.right + comparison.error):
+            return comparison
+        return self._with_measured_rounding(place, comparison)
 
     def _with_measured_rounding(self, place: int, comparison: Comparison) -> Comparison:
         moved = [other for run in self._on_moved_inputs if (other := _at(run, place))]
@@ -70,6 +83,8 @@ class Reruns:
         )
         rounding = tolerances.ROUNDING_SPREADS * float(spread)
         rounding += tolerances.PLAIN_FLOAT * max(1.0, largest)
+        if comparison.left - comparison.right > comparison.error + rounding:
+            rounding += tolerances.ROUGHNESS * roughness(partial(self._gap, place))
         measured = replace(
             comparison,
             error=comparison.error + rounding,
@@ -77,6 +92,10 @@ class Reruns:
             needs_size=0.0,
         )
         return measured if measured.verdict == Verdict.VIOLATED else _within_rounding(measured)
+
+    def _gap(self, place: int, move: float) -> float:
+        found = _at(self._run(partial(_moved, move, 0)), place)
+        return found.left - found.right if found else math.nan
 
     @cached_property
     def _numbers(self) -> list[Any]:
@@ -91,27 +110,28 @@ class Reruns:
 
     @cached_property
     def _on_exact_inputs(self) -> list[Comparison]:
-        return self._on_balls(ball)
+        return self._on_balls(ball, widened)
 
     @cached_property
     def _on_rounded_inputs(self) -> list[Comparison]:
-        return self._on_balls(widened)
+        return self._on_balls(widened, widened)
 
-    def _on_balls(self, enclose: Callable[[Any], Any]) -> list[Comparison]:
+    @cached_property
+    def _on_exact_constants(self) -> list[Comparison]:
+        return self._on_balls(ball, ball)
+
+    def _on_balls(
+        self, inputs: Callable[[Any], Any], constants: Callable[[Any], Any]
+    ) -> list[Comparison]:
         if not 0 < len(self._numbers) <= _MOST_TRACED:
             return []
-        with raised_effort(FULL_EFFORT), tracing():
-            return self._run(lambda number: Traced(enclose(number)))
+        with raised_effort(FULL_EFFORT), tracing(constants):
+            return self._run(lambda number: Traced(inputs(number)))
 
     @cached_property
     def _on_moved_inputs(self) -> list[list[Comparison]]:
-        def move(number: Any, attempt: int) -> Any:
-            # Equal entries move alike, so that a symmetric matrix stays so.
-            share = random.Random(f"{attempt} {abs(number)}").random()
-            shrunk = number * (1 - tolerances.PLAIN_FLOAT * share)
-            return shrunk if isinstance(number, float) else number
-
-        return [self._run(partial(move, attempt=attempt)) for attempt in range(_MOVES)]
+        moves = (partial(_moved, -tolerances.PLAIN_FLOAT, attempt) for attempt in range(_MOVES))
+        return [self._run(move) for move in moves]
 
     def _run(self, change: Callable[[Any], Any]) -> list[Comparison]:
         """As many comparisons as can be had. The claim never promised to take such a case."""
@@ -120,6 +140,18 @@ class Reruns:
             for comparison in self.compare(_changed(self.case(), change)):
                 comparisons.append(comparison)
         return comparisons
+
+
+def _moved(most: float, direction: int, number: Any) -> Any:
+    # Equal entries move alike, so that a symmetric matrix stays so.
+    share = random.Random(f"{direction} {abs(number)}").uniform(0.5, 1)
+    return number * math.exp(most * share) if isinstance(number, float) else number
+
+
+def _is_gross(comparison: Comparison) -> bool:
+    """Whether it fails by more than any rounding of the code's constants would explain."""
+    excess = comparison.left - comparison.right - comparison.error
+    return excess > tolerances.ROUNDING_TIE * max(1.0, comparison.size)
 
 
 def _at(comparisons: list[Comparison], place: int) -> Comparison | None:
@@ -145,8 +177,9 @@ def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
         return {key: _changed(item, change) for key, item in value.items()}
     if isinstance(value, np.ndarray) and value.dtype.kind != "b":
         entries = [change(entry) for entry in value.ravel().tolist()]
-        traced = any(isinstance(entry, Traced) for entry in entries)
-        return np.array(entries, dtype=object if traced else value.dtype).reshape(value.shape)
+        if any(isinstance(entry, Traced) for entry in entries):
+            return np.array(entries, dtype=object).reshape(value.shape).view(TracedArray)
+        return np.array(entries, dtype=value.dtype).reshape(value.shape)
     if isinstance(value, Description):
         # The constructor refuses traced numbers, which ends that attempt.
         return type(value)(**_changed(value.fields(), change))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -22,6 +23,7 @@ Progress: TypeAlias = Callable[[int, int, Sequence[Result]], None]
 _Answer = TypeVar("_Answer")
 # By process, since a forked worker inherits this and must not use its supervisor's workers.
 _supervisors: dict[int, Workers] = {}
+_KEPT: ContextVar[Workers | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
@@ -33,6 +35,20 @@ def supervising() -> Iterator[None]:
             yield
         finally:
             del _supervisors[os.getpid()]
+
+
+@contextmanager
+def keeping_workers() -> Iterator[None]:
+    """Let several runs share their worker processes, which are slow to start."""
+    if os.getpid() in _supervisors:
+        yield
+        return
+    with Workers() as workers:
+        token = _KEPT.set(workers)
+        try:
+            yield
+        finally:
+            _KEPT.reset(token)
 
 
 def consult(what: str, work: Callable[[], _Answer], timeout: float | None) -> _Answer:
@@ -109,7 +125,8 @@ def _finishing(
     if scheduler is not None:
         yield from on_cluster(tasks, scheduler, timeout)
     elif jobs > 1 or (supervisor and not ours):
-        with nullcontext(supervisor) if supervisor else Workers() as workers:
+        kept = supervisor or _KEPT.get()
+        with nullcontext(kept) if kept else Workers() as workers:
             yield from workers.run([Job.of(task) for task in tasks], jobs, timeout)
     else:
         for place, task in enumerate(tasks):

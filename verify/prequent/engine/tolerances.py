@@ -18,6 +18,9 @@ ROUNDING_TIE = 1e-6
 # A violation must exceed this many times the spread of the sides over a few moved inputs, since
 # so few runs can understate the rounding.
 ROUNDING_SPREADS = 4.0
+# It must also exceed this many times the typical noise over longer moves. A search picks the worst
+# of thousands of roundings, and a median of a dozen differences is rough.
+ROUGHNESS = 30.0
 
 # --- The built-in learners against their references
 
@@ -158,6 +161,11 @@ _LOG_ODDS = math.log(2 * RANDOM_COMPARISONS / FALSE_ALARM)
 
 
 RANDOM_TAIL = FALSE_ALARM / RANDOM_COMPARISONS / 2
+# A sampled case gets more draws while it looks like a violation at this one-sided level.
+SUSPECT_TAIL = 0.023
+# One that does not is a tie, if its whole interval is under this share of the sides. That interval
+# spans about 7 standard errors, and 2 are suspect, so such a tie is good to 7% at the very worst.
+SAMPLED_TIE = 0.25
 
 
 def sampling_gap(draws: int) -> float:

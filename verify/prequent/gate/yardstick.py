@@ -10,7 +10,7 @@ import numpy as np
 from prequent_reference.models.validation import Floats
 
 from ..engine import Comparison, NotApplicable, Verdict, tolerances
-from ..engine.claim import severity
+from ..engine.comparison import severity
 from ..families.common.laws import LOSSES, PROBED_LOSSES, Track
 from ..families.common.reference import Reference
 from .subject import Target

@@ -1,9 +1,12 @@
 """How a result's numbers read, in the terminal and on the page alike."""
 
+import textwrap
 from typing import Any
 
-from ..engine import Report, Result
+from ..engine import Report, Result, Verdict
 from ..engine.comparison import HUGE_RATIO
+
+_SHOWN = 160
 
 
 def ratio_text(ratio: float | None) -> str:
@@ -13,6 +16,21 @@ def ratio_text(ratio: float | None) -> str:
         return "inf"
     # Near the bound the later digits are the news.
     return f"{ratio:.6f}" if 0.999 < ratio < 1.001 else f"{ratio:.3g}"
+
+
+def remark_on(report: Report, result: Result) -> str:
+    """What is worth saying of a result that did not fail."""
+    if result.verdict == Verdict.PROVED:
+        return "\n  ".join(filter(None, [result.statement, result.detail]))
+    if result.verdict == Verdict.SKIPPED or result.figures.get("notable"):
+        return result.detail
+    if result.verdict != Verdict.HOLDS or not report.settings.get("file"):
+        return ""
+    constant = result.figures.get("best_constant")
+    case = textwrap.shorten(", ".join(result.arguments()), _SHOWN, placeholder=" ...")
+    if constant is None or constant != result.ratio:
+        return f"the closest case, {case}, has {result.detail}"
+    return f"the best constant seen is left = {constant:.7g} * right, at {case}"
 
 
 def own_table(report: Report) -> dict[str, Any] | None:

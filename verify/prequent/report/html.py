@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from ..engine import Report, Verdict
 from . import plots
-from .cells import cells, headings, own_table, ratio_text
+from .cells import cells, headings, own_table, ratio_text, remark_on
 from .machine import versions
 
 
@@ -23,5 +23,6 @@ def to_html(report: Report) -> str:
         plots=[(title, Markup(plots.to_svg(title, curves))) for title, curves in panels.items()],
         has_theory=any("theory" in curve for curves in panels.values() for curve in curves),
         ratio_text=ratio_text,
+        remark_on=remark_on,
         versions=versions(),
     )

@@ -14,10 +14,11 @@ from rich.text import Text
 
 from ..engine import Report, Result, Verdict
 from ..engine.runner import Progress
-from .cells import cells, headings, own_table
+from .cells import cells, headings, own_table, remark_on
 
 _COLOURS = {
     Verdict.HOLDS: "green",
+    Verdict.PROVED: "bold green",
     Verdict.VIOLATED: "bold red",
     Verdict.REFUTED: "cyan",
     Verdict.UNDECIDED: "yellow",
@@ -59,9 +60,11 @@ def showing_progress() -> Iterator[Progress]:
         task = bar.add_task("starting", total=None)
 
         def advance(done: int, total: int, results: Sequence[Result]) -> None:
-            bar.update(task, completed=done, total=total, description=results[-1].id)
+            last = results[-1]
+            news = f"{last.id}: {last.detail}" if last.figures.get("interim") else last.id
+            bar.update(task, completed=done, total=total, description=news)
             if hidden:
-                errors.print(f"[{done}/{total}] {results[-1].id}", soft_wrap=True)
+                errors.print(f"[{done}/{total}] {news}", soft_wrap=True)
 
         yield advance
 
@@ -95,9 +98,8 @@ def show(report: Report) -> None:
         return
     notes: dict[str, list[str]] = {}
     for result in report.results:
-        worth_saying = result.verdict == Verdict.SKIPPED or result.figures.get("notable")
-        if worth_saying and result not in report.failures:
-            notes.setdefault(result.detail, []).append(result.id)
+        if (remark := remark_on(report, result)) and result not in report.failures:
+            notes.setdefault(remark, []).append(result.id)
     unfinished = not report.complete
     failures = [r for r in report.failures if not (unfinished and r.case is None and not r.cases)]
     blocks = [

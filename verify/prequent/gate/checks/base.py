@@ -140,7 +140,11 @@ class Check:
             own = [
                 case_of(subject.models.example(), *(r[: self.own_rounds] for r in subject.stream))
             ]
-        search: dict[str, Any] = {"budget": self.tries, "shrink": self.shrink}
+        search: dict[str, Any] = {
+            "budget": self.tries,
+            "shrink": self.shrink,
+            "optimiser_budget": 0,
+        }
         return replace(self.replayed(subject), cases=self.cases(subject), examples=own, **search)
 
 

@@ -12,8 +12,9 @@ from prequent_reference.models.base import Model
 from prequent_reference.models.validation import InputError, Integers
 
 from ...engine import Claim, Comparison, NotApplicable, Result, Verdict, tolerances
-from ...engine.claim import decisive, severity
+from ...engine.claim import decisive
 from ...engine.codec import encode
+from ...engine.comparison import severity
 from ...engine.result import FORMAT
 from ...families import Choice, Family, family_of
 from ...families.common.laws import Track
@@ -54,7 +55,7 @@ def judge(name: str, models: Choice, target: Target, log: Log, exact_inputs: boo
     try:
         for piece in _pieces(family, target, log, exact_inputs):
             comparison = _compare(piece)
-            if worst is None or _badness(comparison) > _badness(worst[0]):
+            if worst is None or severity(comparison) > severity(worst[0]):
                 worst = comparison, piece
             if comparison.verdict == Verdict.VIOLATED:
                 break
@@ -135,10 +136,6 @@ def _is_coarse(shares: Any) -> bool:
 
 def _place(lines: Integers, label: str, t: int) -> str:
     return f"line {lines[t]} (" + (f"stream {label}, " if label else "") + f"round {t + 1})"
-
-
-def _badness(comparison: Comparison) -> tuple[bool, tuple[bool, float, bool, float]]:
-    return comparison.verdict == Verdict.VIOLATED, severity(comparison)
 
 
 def _saved(name: str, origin: dict[str, Any], piece: _Piece, rounds: int) -> dict[str, Any] | None:

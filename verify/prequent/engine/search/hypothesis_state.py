@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 import hypothesis
-from hypothesis import configuration, control
+from hypothesis import Phase, configuration, control
 from hypothesis.internal import constants_ast
 from hypothesis.internal.cache import LRUCache
 from hypothesis.internal.conjecture import engine, providers
@@ -30,12 +30,12 @@ def settings_for(cases: int) -> hypothesis.settings:
         derandomize=False,
         print_blob=False,
         verbosity=hypothesis.Verbosity.quiet,
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.target, hypothesis.Phase.shrink],
+        phases=[Phase.generate, Phase.target, Phase.shrink],
     )
 
 
 @contextmanager
-def isolated(on_lookup: Callable[[], None]) -> Iterator[None]:
+def isolated(on_lookup: Callable[[], None] = lambda: None) -> Iterator[None]:
     """`on_lookup` is called whenever Hypothesis considers a case, even one that it has cached.
 
     The state changed here is global; the lock that guards Arb's precision guards it too.

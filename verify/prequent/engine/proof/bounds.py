@@ -1,0 +1,181 @@
+"""An upper bound on left - right over one box.
+
+The ranges of its steps settle a box that is far from tight. Otherwise Taylor's theorem gives a
+quadratic, with the Hessian enclosed over the box, whose error falls as the cube of the width. A
+kink that crosses the box is tried both ways, since at each point one of the two is the formula.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from flint import arb
+
+from ..formula import Formula, Step, Tape
+from .intervals import Box, Interval, Ranges, Undefined
+from .quadratic import peak
+from .smooth import Expansion, Smooth, needed_for
+
+_KINKS, _MOST_CROSSING = ("absolute", "maximum"), 3
+# No side is halved while another is this many times as long, as a share of the whole box.
+_MOST_SLENDER = 2.0**12
+
+
+class Problem(NamedTuple):
+    """The statement that the last step is at most `slack` on the box."""
+
+    steps: tuple[Step, ...]
+    box: Box
+    slack: float
+
+
+class Bound(NamedTuple):
+    """What is known of one box.
+
+    Attributes:
+        upper: No point of the box has a larger left - right. It is inf where none is known.
+        box: The box, or the face of it that holds the maximum.
+        axis: The side to halve next; None if no side has a float inside it.
+        violated: Whether the box's centre is surely a counterexample.
+        undefined: The operation that could not be shown to be finite on the box.
+    """
+
+    upper: float
+    box: Box
+    axis: int | None = None
+    violated: bool = False
+    undefined: str = ""
+
+
+def centre_of(box: Box) -> list[float]:
+    return [low + (high - low) / 2 for low, high in box]
+
+
+def _above(value: arb) -> float:
+    rounded = float(value.upper())
+    if math.isnan(rounded):
+        return math.inf
+    return rounded if value <= rounded else math.nextafter(rounded, math.inf)
+
+
+class Bounder:
+    """Call it with a box, at a fixed working precision."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._ranges = problem, Ranges(problem.steps)
+        self._kinks = [k for k, step in enumerate(problem.steps) if step.operation in _KINKS]
+        self._smooth = cache(self._branch)
+        used = needed_for(problem.steps, [len(problem.steps) - 1])
+        self._lengths = [(high - low) * (k in used) for k, (low, high) in enumerate(problem.box)]
+
+    def __call__(self, box: Box) -> Bound:
+        try:
+            ranges = self._ranges(box)
+        except Undefined as error:
+            return self._unexpanded(box, math.inf, str(error))
+        upper = _above(ranges[-1][1])
+        if upper <= self.problem.slack:
+            return Bound(upper, box)
+        sides = [self._side(self.problem.steps[kink], ranges) for kink in self._kinks]
+        return self._expanded(box, upper, sides) or self._unexpanded(box, upper)
+
+    def _side(self, kink: Step, ranges: Sequence[Interval]) -> bool | None:
+        """Whether the first operand is the larger throughout; None if the kink crosses the box."""
+        first = ranges[kink.operands[0]]
+        second = ranges[kink.operands[1]] if kink.operation == "maximum" else (arb(0), arb(0))
+        return True if first[0] >= second[1] else False if first[1] <= second[0] else None
+
+    def _branch(self, sides: tuple[bool, ...]) -> Smooth:
+        tape, chosen = Tape(len(self.problem.box)), dict(zip(self._kinks, sides, strict=True))
+        made: list[Formula] = []
+        for place, step in enumerate(self.problem.steps):
+            operands = [made[k] for k in step.operands]
+            if place not in chosen:
+                made.append(tape.record(step.operation, *operands, value=step.value))
+            elif chosen[place]:
+                made.append(operands[0])
+            else:
+                made.append(operands[1] if step.operation == "maximum" else -operands[0])
+        return Smooth(tape, made[-1].place, len(self.problem.box))
+
+    def _expanded(self, box: Box, upper: float, sides: Sequence[bool | None]) -> Bound | None:
+        if sides.count(None) > _MOST_CROSSING:
+            return None
+        centre = [arb(middle) for middle in centre_of(box)]
+        radii = [
+            (c - low).max(high - c).upper() for c, (low, high) in zip(centre, box, strict=True)
+        ]
+        balls = [arb(c, radius) for c, radius in zip(centre, radii, strict=True)]
+        branches = itertools.product(*([True, False] if side is None else [side] for side in sides))
+        expansions = []
+        for branch in branches:
+            if (expansion := self._smooth(branch).expand(centre, balls)) is None:
+                return None
+            expansions.append(expansion)
+        free = [k for k, radius in enumerate(radii) if radius > 0]
+        taylor, errors = max(_taylor(expansion, radii, free) for expansion in expansions)
+        if (upper := min(upper, taylor)) <= self.problem.slack:
+            return Bound(upper, box)
+        if (face := _highest_face(box, expansions, radii, free)) != box:
+            return self(face)
+        maybe = any(expansion.value > self.problem.slack for expansion in expansions)
+        return Bound(upper, box, self._axis(box, errors), maybe and self._violated(box))
+
+    def _unexpanded(self, box: Box, upper: float, undefined: str = "") -> Bound:
+        return Bound(upper, box, self._axis(box, None), self._violated(box), undefined)
+
+    def _violated(self, box: Box) -> bool:
+        try:
+            least, _ = self._ranges(tuple((c, c) for c in centre_of(box)))[-1]
+        except Undefined:
+            return False
+        return bool(least > self.problem.slack)
+
+    def _axis(self, box: Box, errors: Sequence[float] | None) -> int | None:
+        """The side that adds most to the error, or else the longest."""
+        shares = {
+            k: (high - low) / length
+            for k, ((low, high), length) in enumerate(zip(box, self._lengths, strict=True))
+            if length and low < low + (high - low) / 2 < high
+        }
+        if not shares:
+            return None
+        longest = max(shares.values())
+        stout = [k for k, share in shares.items() if share * _MOST_SLENDER >= longest]
+        return max(stout, key=lambda k: (errors[k] if errors else 0.0, shares[k]))
+
+
+def _taylor(
+    expansion: Expansion, radii: Sequence[arb], free: Sequence[int]
+) -> tuple[float, list[float]]:
+    """The bound, and each side's part in its remainder."""
+    value, gradient, _, hessian = expansion
+    errors = [
+        sum((row[k].rad() * radii[k] for k in free), arb(0)) * radius / 2
+        for row, radius in zip(hessian, radii, strict=True)
+    ]
+    middle = [[hessian[j][k].mid() for k in free] for j in free]
+    highest = peak([gradient[k] for k in free], middle, [radii[k] for k in free])
+    return _above(sum(errors, value + highest)), [float(error) for error in errors]
+
+
+def _highest_face(
+    box: Box, expansions: Sequence[Expansion], radii: Sequence[arb], free: Sequence[int]
+) -> Box:
+    """Where the formula is monotone along a side, its maximum is at one end of it."""
+    face = list(box)
+    for axis in free:
+        slopes = [
+            each.slopes[axis].intersection(
+                sum((each.hessian[axis][k] * arb(0, radii[k]) for k in free), each.gradient[axis])
+            )
+            for each in expansions
+        ]
+        low, high = box[axis]
+        if all(slope >= 0 for slope in slopes):
+            face[axis] = high, high
+        elif all(slope <= 0 for slope in slopes):
+            face[axis] = low, low
+    return tuple(face)

@@ -3,11 +3,16 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import prequent as pq
-from prequent.claims import paper_claims, sampler
+from prequent.claims import long_horizons, paper_claims, sampler, smallest_cases
 from prequent.engine import search, tolerances
+from prequent.engine.claim import comparisons_in, decisive
+from prequent.engine.search import drawing, sample
+from prequent_reference.exact.balls import raised_effort
 
 CLAIMS = {claim.id: claim for claim in paper_claims()}
 # Bounds that can be nearly attained. A search that stays far from one has gone blind.
@@ -16,7 +21,7 @@ TIGHT = """
     gibbs.second_moment gibbs.regret sequence.coordinate_risk sequence.resolvents
     sequence.comparator sequence.contraction transport.trace_norm transport.talagrand
     gp.predictive_excess gp.variational_optimum gp.bounded_variance gp.covariance gp.mean_risk
-    gp.regret gp.divergence gp.crude_divergence
+    gp.regret gp.divergence gp.crude_divergence gp.operator_norm
 """.split()  # noqa: SIM905
 
 
@@ -64,10 +69,87 @@ def test_a_deep_run_stays_within_the_false_alarm_budget():
         for name in sampled
     )
     laws, directions = 5, 4
-    comparisons = search.OVERRUN * cases * laws * directions * len(sampler.PROBES)
+    comparisons = (drawing.OVERRUN + 1) * cases * laws * directions * len(sampler.PROBES)
     for name in ("gibbs.linear_law", "gibbs.product_law", "gibbs.ball_prior"):
         claim = CLAIMS[name]
         # Each has a fixed case in ten dimensions, which is the most that is drawn.
         most = max(len(list(claim.sides(**case))) for case in claim.examples)
-        comparisons += most * (search.OVERRUN * claim.budget * search.DEEP + len(claim.examples))
+        comparisons += most * (
+            (drawing.OVERRUN + 1) * claim.budget * search.DEEP + len(claim.examples)
+        )
     assert comparisons < tolerances.RANDOM_COMPARISONS
+
+
+def test_a_divergence_within_float64_of_its_bound_is_decided():
+    model = pq.SpectralGP(smoothness=1.0, noise_sd=0.1, amplitude=10.0)
+    case = {"model": model, "counts": [10**5, 4 * 10**5, 4 * 10**5], "truth": [0.0] * 3, "rank": 2}
+    assert CLAIMS["gp.divergence"].sides(**case).verdict == "undecided"
+    assert CLAIMS["gp.divergence"].judge(lambda: case).verdict == "holds"
+
+
+@pytest.mark.parametrize("name", ["covariance", "mean_risk", "regret", "crude_divergence"])
+def test_balls_and_floats_agree_on_the_designs(name):
+    claim = CLAIMS[f"gp.{name}"]
+    for case in sample(claim.strategy, 6, seed=0):
+        in_floats = claim.judge(lambda case=case: case)
+        with raised_effort(2):
+            in_balls = decisive(comparisons_in(claim.sides(**case)))
+        assert abs(in_floats.left - in_balls.left) <= in_floats.error
+
+
+def test_the_crude_bound_meets_singular_designs():
+    cases = sample(CLAIMS["gp.crude_divergence"].strategy, 40, seed=0)
+    assert any(np.count_nonzero(case["counts"]) < case["rank"] for case in cases)
+
+
+def test_the_tracking_rate_fails_past_the_horizon_as_erratum_9_says():
+    model = pq.SpectralGP(smoothness=2.0, noise_sd=1.0)
+    case = {"model": model, "shares": [1] * 33, "truth": [0.0] * 33, "visits": 10**5}
+    verdicts = [CLAIMS["gp.tracking_rate"].sides(**case, longer=k).verdict for k in (1, 1e-5)]
+    assert verdicts == ["holds", "violated"]
+
+
+@pytest.mark.parametrize("name", ["sequence.penalty", "gp.penalty"])
+def test_the_sum_over_rounds_is_within_its_error(name, monkeypatch):
+    cases = [case | {"rounds": 10**6} for case in sample(CLAIMS[name].strategy, 3, seed=0)]
+    coarse = [CLAIMS[name].sides(**case) for case in cases]
+    monkeypatch.setattr(long_horizons, "_NODES", 48)
+    for case, before in zip(cases, coarse, strict=True):
+        after = CLAIMS[name].sides(**case)
+        assert abs(after.left - before.left) + abs(after.right - before.right) < before.error / 2
+
+
+def test_a_rate_is_not_audited_but_its_command_is_named(cli):
+    done = cli("audit", "-k", "Theorem 5.6")
+    assert done.returncode == 3
+    assert "prequent rates -k gp" in done.stdout
+
+
+BOXED = [name for name, claim in CLAIMS.items() if claim.over]
+
+
+@pytest.mark.parametrize("name", [name for name in BOXED if name != "gp.stability.one_site"])
+def test_a_smallest_case_is_proved(name):
+    """The one left out takes 22,000 boxes; `.ci/run` proves it."""
+    assert pq.audit(name, prove=True)[name].verdict == "proved"
+
+
+def test_the_smallest_cases_are_cases_of_the_general_claims():
+    eps, alpha, angle, turn = 0.4, 0.15, 0.7, -2.0
+    bias, sd = eps * np.cos(angle), eps * np.sin(angle)
+    laws = [(bias, sd), (bias + alpha * np.cos(turn), sd + alpha * np.sin(turn))]
+    first, second = ({"bias": [b], "factor": [[s]]} for b, s in laws)
+    general = CLAIMS["gp.stability"].sides(1.0, [1.0], first, second)
+    special = smallest_cases.gaussian.sides(eps, alpha, angle, turn)
+    assert special == pytest.approx((general.left, general.right), rel=1e-12)
+
+    atoms = 0.25 + eps + alpha * (np.cos(angle) + np.array([-1, 1]) * np.sin(angle))
+    laws = {"first": pq.Discrete([0.25 + eps]), "second": pq.Discrete(atoms)}
+    general = CLAIMS["sequence.stability"].sides(
+        "bernoulli", 1.0, [{"weight": 1, "truth": 0.25} | laws]
+    )
+    special = smallest_cases.sequence.sides(eps, alpha, angle)
+    assert special == pytest.approx((general.left, general.right), rel=1e-12)
+
+    cut = stats.truncnorm(-1.5 - 0.3, 2 - 0.3, loc=0.3)
+    assert smallest_cases.second_moment.sides(0.3, 1.5, 2)[0] == pytest.approx(cut.moment(2))

@@ -1,5 +1,6 @@
 """Every claim can fail: each meets a planted fault here, and must report a violation."""
 
+import inspect
 import sys
 from dataclasses import replace
 from functools import partial
@@ -34,6 +35,10 @@ def wrapping(owner, name, wrapper):
 
 def bound_times(factor):
     def plant(monkeypatch, claim):
+        if claim.over and not inspect.isgeneratorfunction(claim.sides):
+            return replace(
+                claim, sides=lambda **case: np.multiply(claim.sides(**case), (1, factor)).tolist()
+            )
         module = sys.modules[claim.sides.__module__]
         scaled = lambda at_most, left, right, *what: at_most(left, right * factor, *what)  # noqa: E731
         return wrapping(module, "at_most", scaled)(monkeypatch, claim)
@@ -165,13 +170,19 @@ FAULTS = {
         wrapping(regret.Game, "risk", lambda f, self, path, t: f(self, path[1:], t))
     ],
     "gibbs.penalty": [bound_times(0.25), wrapping(exact, "wasserstein", lambda f, *a: f(*a) ** 2)],
-    "sequence.penalty": [wrapping(pq.TruncatedPosterior, "update_many", backwards)],
+    "sequence.penalty": [
+        bound_times(0.25),
+        wrapping(pq.TruncatedPosterior, "update_many", backwards),
+    ],
+    "gp.tracking_rate": [bound_times(0.05)],
+    "gibbs.accurate_tracking": [bound_times(0.2)],
     "gp.penalty": [
+        bound_times(0.25),
         wrapping(
             risks,
             "gaussian_penalty",
             lambda f, noise, radius, distance, _: f(noise, 0, distance**2, 0),
-        )
+        ),
     ],
     "sequence.beta_form": [
         lambda monkeypatch, claim: (
@@ -183,7 +194,8 @@ FAULTS = {
             or claim
         )
     ],
-    "sequence.truncation": [bound_times(0.02)],
+    "sequence.truncation": [bound_times(0.1)],
+    "sequence.stability.two_atoms": [bound_times(0.3)],
     "transport.product_additivity": [
         wrapping(exact, "transport_cost", lambda f, first, second, _: f(first, second)),
         wrapping(transport, "product_of", lambda f, laws: f(laws).replace(weights=None)),

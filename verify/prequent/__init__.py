@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from . import spaces as spaces
     from .claims import audit as audit
     from .engine import *  # noqa: F403
+    from .engine import strategies as strategies
     from .engine.claim import claim as claim
     from .engine.learner import Learner as Learner
     from .gate import *  # noqa: F403
@@ -48,7 +49,11 @@ _NAMES = {
     "prequent.measure.rates": "rates",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
-_MODULES = {"exact": "prequent_reference.exact", "spaces": "prequent.spaces"}
+_MODULES = {
+    "exact": "prequent_reference.exact",
+    "spaces": "prequent.spaces",
+    "strategies": "prequent.engine.strategies",
+}
 __all__ = sorted([*_HOMES, *_MODULES])
 
 

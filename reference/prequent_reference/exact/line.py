@@ -38,6 +38,9 @@ class Quantiles(Protocol):
         """Quantiles, less the centre."""
 
 
+_PARTS = 32
+
+
 @dataclass(frozen=True, eq=False)
 class LineLaw:
     """The law of centre + u, clipped to `clip`, where u has a density proportional to `shape`.
@@ -99,16 +102,30 @@ class LineLaw:
     def breaks(self) -> Floats:
         return self.cdf(np.array(self.clip))
 
+    @cached_property
+    def _finer_cumulative(self) -> tuple[Floats, Floats]:
+        """By the midpoint rule within each panel, scaled to meet `_cumulative` at the edges."""
+        ticks = subdivided(self.edges, _PARTS)
+        parts = self.shape((ticks[1:] + ticks[:-1]) / 2).reshape(-1, _PARTS) + 1e-300
+        within = np.cumsum(parts, axis=1) / parts.sum(axis=1, keepdims=True)
+        masses = self._cumulative[:-1, None] + within * np.diff(self._cumulative)[:, None]
+        return np.concatenate(([0.0], masses.ravel())), ticks
+
     def offsets(self, levels: Floats) -> Floats:
         wanted = levels * self._cumulative[-1]
         panel = np.searchsorted(self._cumulative[1:-1], wanted)
         low, high = self.edges[panel], self.edges[panel + 1]
-        rest, points = wanted - self._cumulative[panel], (low + high) / 2
+        rest = wanted - self._cumulative[panel]
+        # Each of Newton's steps is a whole quadrature, so a good start pays.
+        points: Floats = np.clip(np.array(np.interp(wanted, *self._finer_cumulative)), low, high)
+        unsettled = np.arange(len(points))
         for _ in range(40):
-            slope = np.maximum(self.shape(points), 1e-300)
-            miss = self._mass(low, points) - rest
-            points = np.clip(points - miss / slope, low, high)
-            if np.abs(miss).max() <= _ROUNDING * self._cumulative[-1]:
+            at, start = points[unsettled], low[unsettled]
+            miss = self._mass(start, at) - rest[unsettled]
+            step = miss / np.maximum(self.shape(at), 1e-300)
+            points[unsettled] = np.clip(at - step, start, high[unsettled])
+            unsettled = unsettled[np.abs(miss) > _ROUNDING * self._cumulative[-1]]
+            if not len(unsettled):
                 break
         return np.asarray(np.clip(points, self.clip[0] - self.centre, self.clip[1] - self.centre))
 

@@ -128,7 +128,7 @@ def recursion(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> Compariso
     yield from _same_covariance(_learnt(model, xs, ys, rank).cov, direct, allowed, "factored form")
 
 
-@claim("gp.marginal_covariance", "Lemma D.4, (82)", cases=_streams, budget=30)
+@claim("gp.marginal_covariance", "Lemma D.4 (82), a step", cases=_streams, budget=30)
 def marginal(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> Comparisons:
     """Treating the tail as correlated noise gives the exact covariance of the first
     coefficients."""
@@ -140,7 +140,7 @@ def marginal(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> Comparison
     return _same_covariance(information.inv(), conditioned, tolerances.BALLS, "covariance")
 
 
-@claim("gp.tracking", "Theorem 5.5, Lemma D.6", cases=_streams, budget=12)
+@claim("gp.tracking", "Lemma D.6, a step of Theorem 5.5", cases=_streams, budget=12)
 def tracking(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> Comparison:
     """W2^2(sparse, exact) <= 2 |Sigma_t|_op KL(sparse | exact), on the whole function space."""
     xs, ys = model.rows(xs, ys)

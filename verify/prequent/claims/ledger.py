@@ -1,5 +1,6 @@
 """Collect claims, from the package or from a user's file, and audit them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -24,6 +25,18 @@ from ..engine.search import DEEP, search
 from ..engine.task import TIMEOUT, Author, Task, matches
 from ..measure.rates.sources import RATE_SOURCES
 
+# These topics compare numbers that should differ by rounding or noise, with little to climb.
+_CHECKS = {
+    "evidence",
+    "gp_identities",
+    "learners",
+    "learners_at_size",
+    "sampler",
+    "sampler_at_size",
+    "telescoping",
+}
+_OPTIMISED_CHECKS = 0.2
+
 
 def _claims_in(module: ModuleType) -> list[Claim]:
     """Claims bound to a name at the top level, alone or in a list, tuple or dict."""
@@ -39,7 +52,18 @@ def _claims_in(module: ModuleType) -> list[Claim]:
 def paper_claims() -> list[Claim]:
     """Those of every module here. They are imported on demand, since most load the compiler."""
     topics = [module.name for module in iter_modules([str(Path(__file__).parent)])]
-    return [c for topic in topics for c in _claims_in(import_module(f".{topic}", __package__))]
+    return [
+        _with_optimiser(claim, _OPTIMISED_CHECKS if topic in _CHECKS else 1.0)
+        for topic in topics
+        for claim in _claims_in(import_module(f".{topic}", __package__))
+    ]
+
+
+def _with_optimiser(claim: Claim, share: float) -> Claim:
+    """The paper's cases are dear, so the optimiser has a share of the budget, not a multiple."""
+    if claim.optimiser_budget is not None:
+        return claim
+    return replace(claim, optimiser_budget=math.ceil(share * claim.budget))
 
 
 def _collect(script: Script | None) -> dict[str, Claim]:
@@ -101,7 +125,7 @@ def audit(
     deep: bool = False,
     prove: bool = False,
     boxes: int | None = None,
-    jobs: int = 1,
+    jobs: int | None = 1,
     scheduler: str | None = None,
     timeout: float | None = TIMEOUT,
     save_to: str | Path | None = SAVE_TO,
@@ -116,7 +140,7 @@ def audit(
         deep: Try ten times as many cases, and boxes.
         prove: Also prove each claim that has `over`, or say why that failed.
         boxes: The most boxes that one claim's proof may bound; by default 300,000.
-        jobs, scheduler: Use this many processes, or the Dask cluster at this address.
+        jobs, scheduler: Use this many processes (None for one a core), or this Dask cluster.
         timeout: The seconds that one call into your code may take; None for no limit.
         save_to: The folder for failing cases; None saves nothing.
         progress: Called with the number of claims done, their total, and the new results.

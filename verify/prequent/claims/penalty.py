@@ -1,7 +1,9 @@
 """Theorem 2.3 from end to end: each algorithm's extra regret against its summed penalty.
 
-Horizons are short, so the expectations run over every history. The regret of exact Bayes comes
-from the telescoped integral, and the algorithm's from its predictions round by round.
+At short horizons the expectations run over every history. The regret of exact Bayes comes from the
+telescoped integral, and the algorithm's from its predictions round by round. The penalty comes near
+the extra regret only once exact Bayes has learnt what the algorithm leaves out, so Algorithms 2 and
+3 also meet long horizons.
 """
 
 import math
@@ -29,9 +31,15 @@ from ..engine import Comparison, at_most, tolerances
 from ..engine.claim import Case, claim
 from ..engine.comparison import dense
 from ..engine.numbers import exactly, scales, steps
-from . import risks
+from . import long_horizons, risks
 from .cases import gibbs, gp, sequence
 from .sampler import cold_start
+
+_LISTED_ROUNDS = 5
+
+
+def _horizons(short: int) -> st.SearchStrategy[int]:
+    return st.integers(2, short) | scales(4, 8).map(round)
 
 
 def _priced(envelope: risks.Envelope, radius: Enclosure, distance: Enclosure) -> Enclosure:
@@ -49,6 +57,7 @@ def _priced(envelope: risks.Envelope, radius: Enclosure, distance: Enclosure) ->
         st.integers(2, 4),
     ),
     budget=20,
+    optimiser_budget=4,
 )
 def langevin(model: LinearGibbs, design: Case, rounds: int) -> Comparison:
     """regret(chain's law) - regret(exact) <= the sum of the sharpened penalties."""
@@ -79,7 +88,7 @@ def _coins(draw: st.DrawFn) -> Case:
         "weights": draw(exactly(size, st.integers(1, 8))),
         "truth": [model.bound * x for x in draw(exactly(size, steps(-0.875, 0.875, 8)))],
         "rank": draw(st.integers(1, size - 1)),
-        "rounds": draw(st.integers(2, 5)),
+        "rounds": draw(_horizons(5)),
     }
 
 
@@ -120,11 +129,13 @@ class _Coin:
         ]
 
 
-@claim("sequence.penalty", "Theorem 2.3, Algorithm 2", cases=_coins(), budget=12)
+@claim("sequence.penalty", "Theorem 2.3, Algorithm 2", cases=_coins(), budget=16)
 def truncated(
     model: SequenceModel, weights: list[int], truth: list[float], rank: int, rounds: int
 ) -> Comparison:
     """regret(TruncatedPosterior) - regret(exact) <= the sum of the sharpened penalties."""
+    if rounds > _LISTED_ROUNDS:
+        return at_most(*long_horizons.truncated(model, weights, truth, rank, rounds))
     coins = [
         _Coin(model, j, weight / sum(weights), theta, rounds)
         for j, (weight, theta) in enumerate(zip(weights, truth, strict=True), start=1)
@@ -153,7 +164,7 @@ def _sited(draw: st.DrawFn) -> Case:
         "sites": sites,
         "truth": [size * value for value in draw(exactly(len(sites), steps(-1, 1, 4)))],
         "rank": draw(st.integers(1, 4)),
-        "rounds": draw(st.integers(2, 4)),
+        "rounds": draw(_horizons(4)),
     }
 
 
@@ -217,6 +228,9 @@ def sparse(
 ) -> Comparison:
     """regret(SparseGP) - regret(exact) <= the sum of the penalties (41), remainder included."""
     setting = _SitedGP(model, sites, truth, rank)
+    if rounds > _LISTED_ROUNDS:
+        parts = setting.kernel, setting.kernel - setting.tail, setting.truth, setting.noise
+        return at_most(*long_horizons.sparse(*parts, rounds))
     noise, allowed = setting.noise, 0.0
     extra = -sum(p * setting.telescoped_regret(visits) for visits, p in setting.designs(rounds))
     for t in range(rounds):

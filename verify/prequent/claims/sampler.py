@@ -142,7 +142,7 @@ def tracking_bound(potential: Potential) -> float:
 
 @claim(
     "gibbs.tracking",
-    "Theorem 3.11, (23)",
+    "(23) for the default schedule, beyond Theorem 3.11",
     cases=st.builds(
         lambda case, repeats: case | {"repeats": repeats},
         gibbs.streams(gibbs.models((1,), penalty=scales(-1, 0.5)), most=3),
@@ -199,7 +199,7 @@ def _short_runs(draw: st.DrawFn) -> Case:
     return case | {"model": case["model"].replace(domain=domain)}
 
 
-@claim("gibbs.total_variation", "Theorem 3.8", cases=_short_runs(), budget=15)
+@claim("gibbs.total_variation", "Theorem 3.8, a special case", cases=_short_runs(), budget=15)
 def accuracy(model: LinearGibbs, xs: list[list[float]], ys: list[float]) -> Comparison:
     """Some schedule brings the chain's law within 1 / (t + 4) of the posterior in total variation.
     The search names one."""
@@ -215,3 +215,33 @@ def accuracy(model: LinearGibbs, xs: list[list[float]], ys: list[float]) -> Comp
         if distance.mid + distance.radius < goal:
             break
     return at_most(distance, goal, str(schedule))
+
+
+@claim(
+    "gibbs.accurate_tracking",
+    "Theorem 3.11 (23), a special case",
+    cases=st.builds(
+        lambda case, level, share: case | {"level": level, "share": share},
+        _short_runs(),
+        st.integers(0, 6),
+        scales(-3, 0),
+    ),
+    budget=15,
+)
+def accurate_tracking(
+    model: LinearGibbs, xs: list[list[float]], ys: list[float], level: int, share: float
+) -> Comparison:
+    """A schedule that is accurate to a in total variation has W2^2(Q_t, exact) <= diam^2 a, in one
+    dimension. Algorithm 1 takes a of order 1 / t, which gives (23).
+
+    The schedules are those of Theorem 3.8's claim, run for this share of their steps.
+    """
+    potential = Potential.of(model, *model.rows(xs, ys))
+    schedule = witness(potential, level)
+    schedule = schedule.replace(steps=max(2, round(share * schedule.steps)))
+    posterior, start = grid.line_law(potential), project(model.domain, np.array([-1e3]))
+    law = chain.long_chain_law(potential, schedule, start, 1.0)
+    diameter = float(np.ptp(corners(model.domain)))
+    return at_most(
+        exact.wasserstein(law, posterior) ** 2, diameter**2 * total_variation(law, posterior)
+    )

@@ -257,7 +257,7 @@ def truncated_regret(
 
 @claim(
     "sequence.information",
-    "Theorem 4.8",
+    "Theorem 4.8, a step",
     cases={
         "step": scales(-1, 0.25),
         "horizon": st.integers(1, 40),

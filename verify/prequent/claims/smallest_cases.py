@@ -12,7 +12,7 @@ from scipy.special import erf, expit
 from ..engine import at_most
 from ..engine.claim import Comparisons, claim
 
-_SLACK = 1e-6
+_OPTIONS: dict[str, Any] = {"slack": 1e-6, "budget": 40, "optimiser_budget": 200}
 # A little more than half a turn, and a whole one.
 _HALF_TURN, _TURN = (0, 3.15), (-3.15, 3.15)
 
@@ -34,7 +34,7 @@ def stability_bound(smoothness: Any, gradient: Any, eps: Any, alpha: Any) -> Any
     "general.stability.two_atoms",
     "Theorem 2.4, a special case",
     over={"eps": (0, 0.125), "alpha": (0, 0.125), "angle": _HALF_TURN},
-    slack=_SLACK,
+    **_OPTIONS,
 )
 def general(eps: Any, alpha: Any, angle: Any) -> tuple[Any, Any]:
     """M(Q) - M(P) <= (C_H + 2 C_G) eps alpha + C_H alpha^2 / 2, for the loss (theta - y)^2 / 2 on
@@ -55,7 +55,7 @@ def general(eps: Any, alpha: Any, angle: Any) -> tuple[Any, Any]:
     "sequence.stability.two_atoms",
     "Theorem 4.2, a special case",
     over={"eps": (0, 0.5), "alpha": (0, 0.175), "angle": _HALF_TURN},
-    slack=_SLACK,
+    **_OPTIONS,
 )
 def sequence(eps: Any, alpha: Any, angle: Any) -> tuple[Any, Any]:
     """M(Q) - M(P) <= (C_H + 2 C_G) eps alpha + C_H alpha^2 / 2, for one Bernoulli coordinate with
@@ -76,7 +76,7 @@ def sequence(eps: Any, alpha: Any, angle: Any) -> tuple[Any, Any]:
     "gp.stability.one_site",
     "Theorem 5.1, a special case",
     over={"eps": (0, 1), "alpha": (0, 1), "angle": (0, 1.58), "turn": _TURN},
-    slack=_SLACK,
+    **_OPTIONS,
 )
 def gaussian(eps: Any, alpha: Any, angle: Any, turn: Any) -> tuple[Any, Any]:
     """M(Q) - M(P) <= 5 eps alpha / 4 + 5 alpha^2 / 8 + vbar eps^2 / 2 at one site, with unit noise.
@@ -96,7 +96,7 @@ def gaussian(eps: Any, alpha: Any, angle: Any, turn: Any) -> tuple[Any, Any]:
     "gibbs.second_moment.cut_normal",
     "Lemma B.1, a special case",
     over={"g": (0, 2), "below": (0, 4), "above": (0.5, 4)},
-    slack=_SLACK,
+    **_OPTIONS,
 )
 def second_moment(g: Any, below: Any, above: Any) -> tuple[Any, Any]:
     """E theta^2 <= ((g + sqrt(g^2 + 4)) / 2)^2, which implies (59), for N(g, 1) cut to
@@ -117,7 +117,7 @@ def _excess_risk(bias: Any, variance: Any) -> Any:
     "gp.predictive_excess.one_site",
     "Lemma D.2, a special case",
     over={"bias": (-10, 10), "variance": (0, 100)},
-    slack=_SLACK,
+    **_OPTIONS,
 )
 def excess(bias: Any, variance: Any) -> Comparisons:
     """(71) at one site, with unit noise: 0 <= the excess risk (70) <= (bias^2 + variance) / 2."""
@@ -129,7 +129,7 @@ def excess(bias: Any, variance: Any) -> Comparisons:
     "transport.talagrand.on_a_line",
     "Lemma D.6, a special case",
     over={"shift": (-10, 10), "ratio": (0.01, 100)},
-    slack=_SLACK,
+    **_OPTIONS,
 )
 def talagrand(shift: Any, ratio: Any) -> tuple[Any, Any]:
     """W2^2(nu, gamma) <= 2 KL(nu | gamma), for gamma = N(0, 1) and nu = N(shift, ratio^2)."""

@@ -72,7 +72,7 @@ def _gaussian_moves(draw: st.DrawFn) -> Case:
     }
 
 
-@claim("transport.talagrand", "Lemma D.6", cases=_gaussian_moves(), budget=80)
+@claim("transport.talagrand", "Lemma D.6, a special case", cases=_gaussian_moves(), budget=80)
 def talagrand(sds: list[float], shift: list[float], factor: list[list[float]]) -> Comparison:
     """W2^2(nu, gamma) <= 2 |Sigma|_op KL(nu | gamma), for Gaussian nu. The case gives nu in the
     coordinates that make gamma standard."""

@@ -21,7 +21,7 @@ Html = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same cases.")]
 Deep = Annotated[bool, typer.Option("--deep", help="Try ten times as many cases.")]
-Jobs = Annotated[int, typer.Option(min=1, help="Worker processes.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Worker processes. [default: one a core]")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
 ]

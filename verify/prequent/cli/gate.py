@@ -115,7 +115,7 @@ def check(
     cases: Annotated[
         int | None, typer.Option(min=0, help="Screen this many cases, for a slow learner.")
     ] = None,
-    jobs: Jobs = 1,
+    jobs: Jobs = None,
     scheduler: Scheduler = None,
     timeout: Timeout = 60.0,
     json: Json = None,

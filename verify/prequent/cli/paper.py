@@ -22,7 +22,7 @@ def audit(
     boxes: Annotated[
         int | None, typer.Option(help="The most boxes for one claim's proof. [default: 300000]")
     ] = None,
-    jobs: Jobs = 1,
+    jobs: Jobs = None,
     scheduler: Scheduler = None,
     timeout: Timeout = 60.0,
     json: Json = None,
@@ -60,7 +60,7 @@ def rates(
     ] = "oracle",
     horizon: Annotated[float, typer.Option(help="The largest T; Langevin stops at 1e6.")] = 1e9,
     seed: Seed = 0,
-    jobs: Jobs = 1,
+    jobs: Jobs = None,
     scheduler: Scheduler = None,
     json: Json = None,
     junit: Junit = None,

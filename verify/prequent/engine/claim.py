@@ -91,7 +91,7 @@ class Claim:
             if self.cases is not None:
                 raise InputError("over", f"claim {self.id} has `cases` too; give one of them")
             vars(self)["over"] = _box(self.over)
-        vars(self)["slack"] = number("slack", self.slack, 0, math.inf)
+        vars(self)["slack"] = number("slack", self.slack, low=0)
         whole("budget", self.budget)
         if self.optimiser_budget is not None:
             whole("optimiser_budget", self.optimiser_budget, low=0)

@@ -13,7 +13,7 @@ import numpy as np
 
 # left - right, with the inputs moved by about this share of themselves. NaN if there is none.
 Gap: TypeAlias = Callable[[float], float]
-_STRIDES, _STEPS = (1e-9, 1e-5, 1e-2), 16
+_STRIDES, _STEPS = (1e-9, 1e-5, 1e-3), 16
 _WIDE_MOVES = np.linspace(-2, 2, 41).tolist()
 _FLIPS, _HALVINGS = 4, 24
 

@@ -31,6 +31,7 @@ from .traced import Traced, TracedArray, tracing, widened
 # 2,304 bits: a sum keeps the least float64 beside the largest.
 FULL_EFFORT = 18
 _MOVES, _MOST_TRACED = 6, 2000
+_LONG_MOVE, _TINY = 0.02, 1e-3
 
 
 def is_doubtful(comparison: Comparison) -> bool:
@@ -94,7 +95,11 @@ class Reruns:
         return measured if measured.verdict == Verdict.VIOLATED else _within_rounding(measured)
 
     def _gap(self, place: int, move: float) -> float:
-        found = _at(self._run(partial(_moved, move, 0)), place)
+        # Far outside its range a parameter can make the code hang. Only tiny ones need to go far.
+        reach = math.inf if abs(move) < _LONG_MOVE else _TINY
+        if not any(isinstance(n, float) and 0 < abs(n) < reach for n in self._numbers):
+            return math.nan
+        found = _at(self._run(partial(_slid, move, reach)), place)
         return found.left - found.right if found else math.nan
 
     @cached_property
@@ -130,8 +135,7 @@ class Reruns:
 
     @cached_property
     def _on_moved_inputs(self) -> list[list[Comparison]]:
-        moves = (partial(_moved, -tolerances.PLAIN_FLOAT, attempt) for attempt in range(_MOVES))
-        return [self._run(move) for move in moves]
+        return [self._run(partial(_nudged, attempt)) for attempt in range(_MOVES)]
 
     def _run(self, change: Callable[[Any], Any]) -> list[Comparison]:
         """As many comparisons as can be had. The claim never promised to take such a case."""
@@ -142,10 +146,20 @@ class Reruns:
         return comparisons
 
 
-def _moved(most: float, direction: int, number: Any) -> Any:
+def _share(attempt: int, number: Any) -> float:
     # Equal entries move alike, so that a symmetric matrix stays so.
-    share = random.Random(f"{direction} {abs(number)}").uniform(0.5, 1)
-    return number * math.exp(most * share) if isinstance(number, float) else number
+    return random.Random(f"{attempt} {abs(number)}").random()
+
+
+def _nudged(attempt: int, number: Any) -> Any:
+    shrunk = number * (1 - tolerances.PLAIN_FLOAT * _share(attempt, number))
+    return shrunk if isinstance(number, float) else number
+
+
+def _slid(move: float, reach: float, number: Any) -> Any:
+    if not (isinstance(number, float) and abs(number) < reach):
+        return number
+    return number * math.exp(move * (1 + _share(0, number)) / 2)
 
 
 def _is_gross(comparison: Comparison) -> bool:

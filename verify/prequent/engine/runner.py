@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from joblib import cpu_count
+
 from prequent_reference.models.validation import positive, whole
 
 from .cluster import on_cluster
@@ -68,14 +70,15 @@ def run(
     tasks: Sequence[Task],
     settings: dict[str, Any],
     *,
-    jobs: int = 1,
+    jobs: int | None = 1,
     scheduler: str | None = None,
     timeout: float | None = TIMEOUT,
     save_to: str | Path | None = SAVE_TO,
     progress: Progress | None = None,
 ) -> Report:
-    """After Ctrl-C the report holds what was finished, and is marked incomplete."""
-    finished = _finishing(tasks, whole("jobs", jobs), scheduler, _checked(timeout))
+    """`jobs=None` uses every core. After Ctrl-C the report holds what was finished."""
+    workers = min(cpu_count(), max(1, len(tasks))) if jobs is None else whole("jobs", jobs)
+    finished = _finishing(tasks, workers, scheduler, _checked(timeout))
     done: dict[int, list[Result]] = {}
     try:
         with closing(finished):

@@ -48,6 +48,9 @@ KINKED_QUADRATURE = 1e-3
 # Past coordinate 40 a sum over j is an integral with end corrections, off by
 # 0.003 (zeta / 40)^4 of that part; zeta reaches 12.
 COORDINATE_SUM = 3e-5
+# A sum over up to 1e8 rounds is a Gauss rule of 12 nodes in log t, each with a short rule for the
+# counts. Against 48 nodes it is good to a part in a thousand.
+SUM_OVER_ROUNDS = 1e-2
 
 # --- The gate on anyone's learner. Errors are in units of the predictive sd, or of the variance.
 

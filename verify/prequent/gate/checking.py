@@ -33,7 +33,7 @@ def check(
     seed: int = 0,
     deep: bool = False,
     cases: int | None = None,
-    jobs: int = 1,
+    jobs: int | None = 1,
     scheduler: str | None = None,
     timeout: float | None = TIMEOUT,
     save_to: str | Path | None = SAVE_TO,

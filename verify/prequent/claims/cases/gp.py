@@ -81,3 +81,23 @@ def designs(draw: DrawFn) -> Case:
         "truth": [size * entry for entry in draw(exactly(sites, steps(-1, 1, 2)))],
         "rank": draw(st.integers(1, sites - 1)),
     }
+
+
+@st.composite
+def singular_designs(draw: DrawFn) -> Case:
+    """Some sites are never visited, so the Gram matrix is singular, and often even its head."""
+    case = draw(designs())
+    sites = len(case["counts"])
+    visited = draw(st.sets(st.integers(0, sites - 1), min_size=1, max_size=sites - 1))
+    return case | {"counts": [n * (site in visited) for site, n in enumerate(case["counts"])]}
+
+
+@st.composite
+def even_designs(draw: DrawFn) -> Case:
+    """Designs in the event (68). The truth is one wave, which is the worst that (43) allows."""
+    sites = draw(st.sampled_from([9, 17, 33]))
+    truth = [0.0] * sites
+    truth[draw(st.integers(0, sites - 1))] = draw(st.one_of(st.just(0.0), scales(-2, 1)))
+    shares = draw(st.one_of(st.just([1] * sites), exactly(sites, st.integers(2, 3))))
+    model = draw(models(quietest=-1.5).filter(lambda model: model.smoothness > 1))
+    return {"model": model, "shares": shares, "truth": truth, "visits": round(draw(scales(0, 5)))}

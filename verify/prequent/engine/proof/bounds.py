@@ -19,8 +19,8 @@ from .quadratic import peak
 from .smooth import Expansion, Smooth, needed_for
 
 _KINKS, _MOST_CROSSING = ("absolute", "maximum"), 3
-# No side is halved while another is this many times as long, as a share of the whole box.
-_MOST_SLENDER = 2.0**12
+# A cause must explain this share of a bound's excess, to decide which side is halved.
+_TELLING = 0.25
 
 
 class Problem(NamedTuple):
@@ -121,30 +121,44 @@ class Bounder:
         if (face := _highest_face(box, expansions, radii, free)) != box:
             return self(face)
         maybe = any(expansion.value > self.problem.slack for expansion in expansions)
-        return Bound(upper, box, self._axis(box, errors), maybe and self._violated(box))
+        if sum(errors) < _TELLING * (taylor - self.problem.slack):
+            errors = _variations(expansions[0], radii)
+        violated = maybe and self._range_at(_centred(box, free))[0] > self.problem.slack
+        return Bound(upper, box, self._axis(box, errors), violated)
 
     def _unexpanded(self, box: Box, upper: float, undefined: str = "") -> Bound:
-        return Bound(upper, box, self._axis(box, None), self._violated(box), undefined)
+        """With no derivatives, a side's part in the bound is what is gained by fixing it."""
+        sides = range(len(box))
+        least, _ = self._range_at(_centred(box, sides))
+        gains = [upper - self._range_at(_centred(box, [side]))[1] for side in sides]
+        gains = [gain if gain >= _TELLING * (upper - least) else 0.0 for gain in gains]
+        return Bound(upper, box, self._axis(box, gains), least > self.problem.slack, undefined)
 
-    def _violated(self, box: Box) -> bool:
+    def _range_at(self, box: Box) -> tuple[float, float]:
         try:
-            least, _ = self._ranges(tuple((c, c) for c in centre_of(box)))[-1]
+            low, high = self._ranges(box)[-1]
         except Undefined:
-            return False
-        return bool(least > self.problem.slack)
+            return -math.inf, math.inf
+        return -_above(-low), _above(high)
 
-    def _axis(self, box: Box, errors: Sequence[float] | None) -> int | None:
-        """The side that adds most to the error, or else the longest."""
+    def _axis(self, box: Box, weights: Sequence[float]) -> int | None:
+        """The side with the most weight, or else the longest."""
         shares = {
             k: (high - low) / length
             for k, ((low, high), length) in enumerate(zip(box, self._lengths, strict=True))
             if length and low < low + (high - low) / 2 < high
         }
-        if not shares:
-            return None
-        longest = max(shares.values())
-        stout = [k for k, share in shares.items() if share * _MOST_SLENDER >= longest]
-        return max(stout, key=lambda k: (errors[k] if errors else 0.0, shares[k]))
+        return max(shares, key=lambda k: (weights[k], shares[k]), default=None)
+
+
+def _centred(box: Box, sides: Sequence[int]) -> Box:
+    pairs = zip(box, centre_of(box), strict=True)
+    return tuple((c, c) if k in sides else ends for k, (ends, c) in enumerate(pairs))
+
+
+def _variations(expansion: Expansion, radii: Sequence[arb]) -> list[float]:
+    """How much the formula can change along each side."""
+    return [float(s.abs_upper() * r) for s, r in zip(expansion.slopes, radii, strict=True)]
 
 
 def _taylor(

@@ -104,7 +104,10 @@ def prove_all(
         complete = judged.complete
         for result in judged.results:
             before = results[result.id]
-            spent: dict[str, Any] = {"cases": before.cases + 1, "seconds": before.seconds + result.seconds}
+            spent: dict[str, Any] = {
+                "cases": before.cases + 1,
+                "seconds": before.seconds + result.seconds,
+            }
             results[result.id] = replace(result, figures=before.figures | result.figures, **spent)
     return replace(searched, results=list(results.values()), complete=complete)
 

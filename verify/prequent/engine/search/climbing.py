@@ -1,5 +1,6 @@
 """The optimiser's part of a search: choose the shapes of case to climb in, and their numbers."""
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Sequence
@@ -50,7 +51,7 @@ class Climbing:
             # The fullest shape comes first, and has the most room to search.
             shares = [3, 1, 1][: len(starts)]
             for start, share in zip(starts, shares, strict=True):
-                if places := self._movable(start):
+                if places := self._movable(start, cases):
                     self._landscape(start, places, self._judged).climb(cases * share / sum(shares))
         except _Found as found:
             return found.recipe
@@ -131,18 +132,21 @@ class Climbing:
                 return found[0]
         return None
 
-    def _movable(self, start: Recipe) -> list[int]:
+    def _movable(self, start: Recipe, cases: int) -> list[int]:
         """Its floats, and those integers that are quantities and do not steer the strategy."""
 
         def keeps_shape(place: int) -> bool:
             axis = Even(*start.limits(place))
-            others = {round(axis.number(share)) for share in np.linspace(0, 1, _PROBES).tolist()}
+            others = {round(axis.number(share)) for share in np.linspace(0, 1, probes).tolist()}
             changes = (start.changed([place], [other]) for other in others)
             return all(self._candidate(v, lambda _, r: r.shape) == start.shape for v in changes)
 
+        # Beside floats, integers are often an array's indices, which fail only when two are equal.
+        probes = _PROBES if "float" in start.shape else 2
         places = [k for k in range(len(start.shape)) if _can_move(start, k)]
-        places = sorted(self.source.sample(places, min(len(places), 2 * _MOST_NUMBERS)))
-        return [k for k in places if start.shape[k] == "float" or keeps_shape(k)][:_MOST_NUMBERS]
+        self.source.shuffle(places)
+        movable = (k for k in places if start.shape[k] == "float" or keeps_shape(k))
+        return sorted(itertools.islice(movable, min(_MOST_NUMBERS, math.ceil(cases / 3))))
 
     def _landscape(
         self,

@@ -24,7 +24,7 @@ def rates(
     budget: str | float = "oracle",
     horizon: float = 1e9,
     seed: int = 0,
-    jobs: int = 1,
+    jobs: int | None = 1,
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Report:

@@ -12,6 +12,7 @@ from prequent_reference.models import Floats
 from ...engine import Comparison, Result, Verdict, tolerances
 
 _POINTS, _SPAN = 7, 1000.0
+_UNITS = {"radii": "expected squared W2", "covariance": "posterior variance"}
 
 
 def ladder(horizon: float, growth: float, first: float = 0.0) -> tuple[Floats, list[int], bool]:
@@ -120,7 +121,7 @@ class Sweep:
             "plot": f"{self.title}: {plot}",
             "label": label,
             "x_label": "rounds T",
-            "y_label": "expected squared W2" if plot == "radii" else f"expected {plot} (nats)",
+            "y_label": _UNITS.get(plot, f"expected {plot} (nats)"),
             "x": self.horizons.tolist(),
             "y": [float(value) for value in values],
             "theory": theory.tolist(),

@@ -60,9 +60,22 @@ def measure(smoothness: float, growth: float | None, horizon: int, seed: int) ->
             regret = sites.sparse_regret(t, size, np.random.default_rng([seed, 4]))
             table.append({"tracking": design.tracking(size), "approximate_regret": regret})
         rows[-1] |= {"contraction": design.contraction(), "exact_regret": design.exact_regret()}
+        rows[-1] |= {"operator_norm": design.operator_norm, "trace": float(design.cov.trace())}
+        rows[-1] |= {"divergence": design.divergence(rank)}
     settled = even and horizons[0] >= max(tolerances.ASYMPTOTIC_HORIZON / 4, 4 ** (1 / oracle))
     sweep = Sweep(name(smoothness), f"Gaussian process, s={smoothness:g}", horizons, settled)
-    return nonparametric(sweep, _SOURCES, rows, starved, oracle, growth)
+    results = nonparametric(sweep, _SOURCES, rows, starved, oracle, growth)
+    # Theory gives the divergence the exponent of the algorithm's regret, at any budget.
+    (of_regret,) = (r.predicted for r in results if r.id.endswith(".approximate_regret"))
+    lemmas = (
+        ("operator_norm", "Lemma D.4, (75)", -1.0, "covariance", False),
+        ("trace", "Lemma D.4, (75)", oracle - 1, "covariance", False),
+        ("divergence", "Lemma D.7, (101)", of_regret or 0.0, "divergence", growth is not None),
+    )
+    return results + [
+        sweep.rate(what, source, [row[what] for row in rows], power, plot=plot, upper_bound=bound)
+        for what, source, power, plot, bound in lemmas
+    ]
 
 
 def literal_mean(smoothness: float, seed: int, rounds: int = 1000, runs: int = 2000) -> Result:

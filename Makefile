@@ -31,7 +31,7 @@ bench: .asv/machine
 	$(ASV) run --show-stderr $(or $(RANGE),HEAD^!)
 
 bench-quick: .asv/machine
-	$(ASV) run --python=same --quick --show-stderr --bench '\.(time_|peakmem_|track_exponent|track_cases)'
+	$(ASV) run --python=same --quick --show-stderr --bench '^(?!.*track_total_time)'
 	$(BIN)/pytest -q benchmarks/test_calls.py --import-mode=prepend --benchmark-disable
 
 bench-calls: .venv/developing

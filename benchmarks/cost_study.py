@@ -7,6 +7,8 @@ from collections import Counter
 from unittest import mock
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.spatial.distance import cdist
 
 import prequent as pq
 
@@ -58,6 +60,52 @@ class Cubic(Flat):
         self.cov = (np.eye(len(x)) - np.outer(gain, x)) @ self.cov
 
 
+class GP:
+    """An exact GP that adds a row to its Cholesky factor each round: quadratic in t."""
+
+    def __init__(self, model):
+        self.noise, self.xs, self.ys, self.root = model.noise_var, [], [], np.zeros((0, 0))
+
+    def kernel(self, xs):
+        return np.exp(-cdist(self.xs, xs, "sqeuclidean") / 2) if self.xs else np.zeros((0, len(xs)))
+
+    def whiten(self, column):
+        return solve_triangular(self.root, column, lower=True, check_finite=False)
+
+    def predict(self, x):
+        row = self.whiten(self.kernel([x])[:, 0])
+        return pq.Normal(mean=row @ self.whiten(np.array(self.ys)), var=1 + self.noise - row @ row)
+
+    def update(self, x, y):
+        row = self.whiten(self.kernel([x])[:, 0])
+        self.root = np.pad(self.root, (0, 1))
+        self.root[-1] = [*row, np.sqrt(1 + self.noise - row @ row)]
+        self.xs.append(x)
+        self.ys.append(y)
+
+
+class BatchGP(GP):
+    def update_many(self, xs, ys):
+        self.xs, self.ys = [*self.xs, *xs], [*self.ys, *ys]
+        self.root = np.linalg.cholesky(self.kernel(self.xs) + self.noise * np.eye(len(self.ys)))
+
+
+class BatchRefit(BatchGP):
+    """Factorises afresh each round: cubic in t."""
+
+    def update(self, x, y):
+        self.update_many([x], [y])
+
+
+class Refit(GP):
+    def update(self, x, y):
+        BatchGP.update_many(self, [x], [y])
+
+
+def quadratic(make):
+    return lambda seed: pq.cost(make, "kernel-gp", time_order=2, pattern="time", seed=seed)
+
+
 def cubic_sparse_gp(seed):
     update = pq.SparseGP.update
     with mock.patch.object(
@@ -77,6 +125,10 @@ RUNS = {
         Cubic, "ridge", dim_order=2, pattern="dim", seed=seed
     ),
     "A cubic `SparseGP.update`": cubic_sparse_gp,
+    "A quadratic GP, with `update_many`": quadratic(BatchGP),
+    "A quadratic GP, without it": quadratic(GP),
+    "A GP that refits, with `update_many`": quadratic(BatchRefit),
+    "A GP that refits, without it": quadratic(Refit),
 }
 
 

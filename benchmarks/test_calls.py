@@ -1,25 +1,11 @@
-"""Single calls, for pytest-benchmark. Run: make bench-calls"""
+"""The three learners, for pytest-benchmark. Run: make bench-calls"""
 
-import numpy as np
-import pytest
 from tracked import streams
 
-CALLS = {
-    "sparse": (lambda: streams.sparse(65, 100), 0.3, 1.0),
-    "truncated": (lambda: streams.truncated(100, 10**4), 2, 1),
-    "langevin": (lambda: streams.langevin(100, 2, 64), np.array([0.5, -0.5]), 1.0),
-}
+import prequent as pq
 
-
-@pytest.mark.parametrize("method", ["loss", "update"])
-@pytest.mark.parametrize("name", CALLS)
-def test_scoring_call(benchmark, name, method):
-    make, x, y = CALLS[name]
-    assert np.isfinite(benchmark(getattr(make(), method), x, y))
-
-
-@pytest.mark.parametrize("name", ["sparse", "truncated"])
-def test_predict(benchmark, name):
-    make, x, _ = CALLS[name]
-    learner = make()
-    assert benchmark(learner.predict, x) == learner.predict(x)
+test_sparse = pq.pytest_benchmarks(pq.SparseGP, streams.GP, **streams.SPARSE_GRID)
+test_truncated = pq.pytest_benchmarks(
+    pq.TruncatedPosterior, streams.COINS, **streams.TRUNCATED_GRID
+)
+test_langevin = pq.pytest_benchmarks(streams.Sampler, streams.logistic(2), **streams.LANGEVIN_GRID)

@@ -1,4 +1,4 @@
-"""Learners that are some way into a stream."""
+"""The models, sizes and rows that the benchmarks share."""
 
 import numpy as np
 
@@ -6,6 +6,12 @@ import prequent as pq
 
 GP = pq.SpectralGP(smoothness=1.5, noise_sd=0.3)
 COINS = pq.SequenceModel(family="bernoulli", bound=2, smoothness=1)
+SPARSE_GRID = {"rounds": [100, 10_000], "sizes": {"rank": [17, 513]}}
+TRUNCATED_GRID = {
+    "rounds": [1000, 10**6],
+    "sizes": {"rank": [10**6], "family": ["bernoulli", "poisson"]},
+}
+LANGEVIN_GRID = {"rounds": [250, 2000], "sizes": {"particles": [64, 256]}}
 
 
 def wave(rounds):
@@ -24,26 +30,12 @@ def signs(rounds, dim):
     return random.uniform(-1, 1, (rounds, dim)) / dim**0.5, random.choice([-1.0, 1.0], rounds)
 
 
-def sparse(rank, rounds):
-    learner = pq.SparseGP(GP, rank)
-    learner.update_many(*wave(rounds))
-    learner.update(0.5, 0.0)
-    return learner
-
-
-def truncated(rank, rounds, family="bernoulli"):
-    learner = pq.TruncatedPosterior(COINS.replace(family=family), rank)
-    learner.update_many(*flips(rounds))
-    learner.update(1, 1)
-    return learner
-
-
 def logistic(dim):
     return pq.LinearGibbs(loss="logistic", domain=pq.Ball(radius=3, dim=dim), penalty=0.2)
 
 
-def langevin(rounds, dim, particles):
-    learner = pq.Langevin(logistic(dim), particles)
-    learner.catch_up(*signs(rounds, dim))
-    learner.loss(np.zeros(dim), 1)
-    return learner
+class Sampler(pq.Langevin):
+    """A batch runs the chain once, at its end, so that a late round is quick to reach."""
+
+    def update_many(self, xs, ys):
+        self.catch_up(xs, ys)

@@ -82,7 +82,7 @@ def test_a_deep_run_stays_within_the_false_alarm_budget():
 
 def test_a_divergence_within_float64_of_its_bound_is_decided():
     model = pq.SpectralGP(smoothness=1.0, noise_sd=0.1, amplitude=10.0)
-    case = {"model": model, "counts": [10**5, 4 * 10**5, 4 * 10**5], "truth": [0.0] * 3, "rank": 2}
+    case = {"model": model, "counts": [10**6, 4 * 10**6, 4 * 10**6], "truth": [0.0] * 3, "rank": 2}
     assert CLAIMS["gp.divergence"].sides(**case).verdict == "undecided"
     assert CLAIMS["gp.divergence"].judge(lambda: case).verdict == "holds"
 
@@ -112,10 +112,14 @@ def test_the_tracking_rate_fails_past_the_horizon_as_erratum_9_says():
 @pytest.mark.parametrize("name", ["sequence.penalty", "gp.penalty"])
 def test_the_sum_over_rounds_is_within_its_error(name, monkeypatch):
     cases = [case | {"rounds": 10**6} for case in sample(CLAIMS[name].strategy, 3, seed=0)]
-    coarse = [CLAIMS[name].sides(**case) for case in cases]
+
+    def longest(case):
+        return list(comparisons_in(CLAIMS[name].sides(**case)))[-1]
+
+    coarse = [longest(case) for case in cases]
     monkeypatch.setattr(long_horizons, "_NODES", 48)
     for case, before in zip(cases, coarse, strict=True):
-        after = CLAIMS[name].sides(**case)
+        after = longest(case)
         assert abs(after.left - before.left) + abs(after.right - before.right) < before.error / 2
 
 

@@ -118,6 +118,41 @@ def test_anyones_learner(counted, make, options, violated):
     assert report.exit_code == bool(violated)
 
 
+def refit(kernel, batches=True):
+    """A GP's prices in microseconds: its kernel is quadratic, and its factorisation cubic."""
+
+    def update_many(self, xs, ys):
+        self.rounds += len(ys)
+        Work.now += 1e-6 * self.price()
+
+    price = {"price": lambda self: 100 + kernel * self.rounds**2 + 1e-5 * self.rounds**3}
+    return type("Refit", (Work,), price | ({"update_many": update_many} if batches else {}))
+
+
+def through_the_caches(self):
+    """Quadratic, and 2.9 times as dear a number between t = 512 and 2,048."""
+    return 20 + 2e-4 * self.rounds**2 * np.interp(np.log2(self.rounds), [9, 11], [1, 2.9])
+
+
+@pytest.mark.parametrize(
+    ("make", "verdict"),
+    [
+        (refit(0.015), "violated"),
+        (refit(0.06), "violated"),
+        (refit(0.015, batches=False), "undecided"),
+        (refit(0.06, batches=False), "undecided"),
+        (costing(through_the_caches), "holds"),
+        (costing(lambda self: 5000 + self.rounds**2 / 1000), "undecided"),
+        (costing(lambda self: 100 + self.rounds**2 / 10), "holds"),
+        (Work, "holds"),
+    ],
+)
+def test_a_quadratic_order_is_followed_until_it_shows(counted, monkeypatch, make, verdict):
+    monkeypatch.setattr(learner_cost, "_MOST_ROUNDS", 2**14)
+    result = pq.cost(make, "ridge", time_order=2, pattern="time")["time_in_t"]
+    assert result.verdict == verdict, str(result)
+
+
 def test_a_learner_that_raises_is_bad_input(counted):
     report = pq.cost(lambda model: None, "ridge")
     assert report.exit_code == 2

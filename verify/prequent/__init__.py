@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from .engine.learner import Learner as Learner
     from .gate import *  # noqa: F403
     from .measure.cost import cost as cost
+    from .measure.cost.history import asv_benchmarks as asv_benchmarks
+    from .measure.cost.history import pytest_benchmarks as pytest_benchmarks
     from .measure.price import price as price
     from .measure.rates import rates as rates
 
@@ -45,6 +47,7 @@ _NAMES = {
     "prequent.claims": "audit",
     "prequent.gate": "check parametrize_with_checks trace",
     "prequent.measure.cost": "cost",
+    "prequent.measure.cost.history": "asv_benchmarks pytest_benchmarks",
     "prequent.measure.price": "price",
     "prequent.measure.rates": "rates",
 }

@@ -118,13 +118,14 @@ class LineLaw:
         rest = wanted - self._cumulative[panel]
         # Each of Newton's steps is a whole quadrature, so a good start pays.
         points: Floats = np.clip(np.array(np.interp(wanted, *self._finer_cumulative)), low, high)
-        unsettled = np.arange(len(points))
+        unsettled, masses = np.arange(len(points)), np.diff(self._cumulative)[panel]
         for _ in range(40):
             at, start = points[unsettled], low[unsettled]
             miss = self._mass(start, at) - rest[unsettled]
             step = miss / np.maximum(self.shape(at), 1e-300)
             points[unsettled] = np.clip(at - step, start, high[unsettled])
-            unsettled = unsettled[np.abs(miss) > _ROUNDING * self._cumulative[-1]]
+            far = np.abs(miss) > _ROUNDING * masses[unsettled]
+            unsettled = unsettled[far & (points[unsettled] != at)]
             if not len(unsettled):
                 break
         return np.asarray(np.clip(points, self.clip[0] - self.centre, self.clip[1] - self.centre))

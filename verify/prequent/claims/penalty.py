@@ -28,7 +28,7 @@ from prequent_reference.models import (
 )
 
 from ..engine import Comparison, at_most, tolerances
-from ..engine.claim import Case, claim
+from ..engine.claim import Case, Comparisons, claim
 from ..engine.comparison import dense
 from ..engine.numbers import exactly, scales, steps
 from . import long_horizons, risks
@@ -129,13 +129,19 @@ class _Coin:
         ]
 
 
-@claim("sequence.penalty", "Theorem 2.3, Algorithm 2", cases=_coins(), budget=16)
+@claim("sequence.penalty", "Theorem 2.3, Algorithm 2", cases=_coins(), budget=12)
 def truncated(
     model: SequenceModel, weights: list[int], truth: list[float], rank: int, rounds: int
-) -> Comparison:
+) -> Comparisons:
     """regret(TruncatedPosterior) - regret(exact) <= the sum of the sharpened penalties."""
+    yield _listed_coins(model, weights, truth, rank, min(rounds, _LISTED_ROUNDS))
     if rounds > _LISTED_ROUNDS:
-        return at_most(*long_horizons.truncated(model, weights, truth, rank, rounds))
+        yield at_most(*long_horizons.truncated(model, weights, truth, rank, rounds))
+
+
+def _listed_coins(
+    model: SequenceModel, weights: list[int], truth: list[float], rank: int, rounds: int
+) -> Comparison:
     coins = [
         _Coin(model, j, weight / sum(weights), theta, rounds)
         for j, (weight, theta) in enumerate(zip(weights, truth, strict=True), start=1)
@@ -222,7 +228,7 @@ def _centred(cov: Floats) -> MultivariateNormal:
     return MultivariateNormal(mean=0 * values, factor=vectors * np.sqrt(np.maximum(values, 0)))
 
 
-@claim("gp.penalty", "Theorems 2.3 and 5.1, Algorithm 3", cases=_sited(), budget=20)
+@claim("gp.penalty", "Theorems 2.3 and 5.1, Algorithm 3", cases=_sited(), budget=40)
 def sparse(
     model: SpectralGP, sites: list[float], truth: list[float], rank: int, rounds: int
 ) -> Comparison:

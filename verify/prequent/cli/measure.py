@@ -37,6 +37,12 @@ def cost(
     dim_order: Annotated[
         float | None, typer.Option(help="Also hold a round to this power of the dimension.")
     ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="REV", help="Compare with this git revision instead.")
+    ] = None,
+    slowdown: Annotated[
+        float | None, typer.Option(help="With --against, the ratio that fails. [default: 1.2]")
+    ] = None,
     settings: Settings = None,
     pattern: Pattern = None,
     seed: Seed = 0,
@@ -45,14 +51,16 @@ def cost(
     junit: Junit = None,
     html: Html = None,
 ) -> None:
-    """Gate time and memory against their order: your learner's, or the paper's three."""
+    """Gate time and memory against their order, or against a git revision."""
     from ..measure.cost import cost
 
     work = partial(
         cost, learner, model_from(model) if model else None, params=params_from(settings)
     )
     work = partial(work, time_order=time_order, state_order=state_order, dim_order=dim_order)
-    work = partial(work, pattern=pattern, seed=seed, timeout=timeout)
+    work = partial(
+        work, against=against, slowdown=slowdown, pattern=pattern, seed=seed, timeout=timeout
+    )
     inputs = [Path(model)] if model else []
     conclude("cost", lambda progress: work(progress=progress), json, junit, html, inputs)
 

@@ -50,6 +50,12 @@ class Named:
     def load(self) -> None:
         self.resolve()
 
+    def defines_its_name(self) -> bool:
+        """For a file that loads."""
+        assert isinstance(self.source, Script)
+        name = str(self.address).rpartition(":")[2]
+        return hasattr(self.source.module(), name.partition(".")[0])
+
     def resolve(self) -> Callable[..., Any]:
         if callable(self.source):
             return self.source

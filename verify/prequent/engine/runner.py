@@ -53,6 +53,11 @@ def keeping_workers() -> Iterator[None]:
             _KEPT.reset(token)
 
 
+def new_workers() -> Workers:
+    """Processes in which none of the user's code has been imported."""
+    return Workers(fork=os.getpid() in _supervisors)
+
+
 def consult(what: str, work: Callable[[], _Answer], timeout: float | None) -> _Answer:
     """Ask something of the user's file, such as which claims it has, wherever its code may run."""
     timeout = _checked(timeout)

@@ -136,6 +136,16 @@ ASYMPTOTIC_HORIZON = 1e6
 # A larger size may take this many times what its order predicts. Flat learners stay within 1.2 on
 # a loaded machine. Larger states also fall out of a cache, so growth in size is given more.
 FLAT_TIME, GROWING_TIME = 1.5, 2.0
+# Along t, a state that outgrows the caches can take this much longer than its order predicts.
+# Three right quadratic GP updates took 2.1 to 2.9 times, between t = 256 and 4,096.
+CACHE_CLIFF = 4.0
+# Two measured exponents that are this close count as the same. It is 11% in a doubling of t.
+SAME_EXPONENT = 0.15
+# An exponent this far above the order is a violation, once a round takes so many seconds that its
+# state has left the caches already. Cubic GP refits show 2.45 to 2.65 there.
+TOO_STEEP, UNCACHED_SECONDS = 0.3, 0.1
+# Before this many rounds, a cubic refit with a dear kernel looks quadratic.
+TELLING_ROUNDS = 4096
 # Above this a learner is worth following further into the stream, to see if the trend goes on.
 SUSPECT_TIME = 1.15
 # The chance, on each side, that the median of the timings lies outside the interval given for it.

@@ -39,6 +39,8 @@ def own_table(report: Report) -> dict[str, Any] | None:
 
 
 def headings(report: Report) -> list[str]:
+    if report.settings.get("against"):
+        return ["cost", "against", "verdict", "new / old", "limit"]
     if _measures(report):
         return ["claim", "source", "verdict", "measured", "predicted"]
     return ["claim", "source", "verdict", "cases", "worst ratio"]
@@ -47,10 +49,15 @@ def headings(report: Report) -> list[str]:
 def cells(report: Report, result: Result) -> list[str]:
     start = [result.id, result.source, str(result.verdict)]
     if _measures(report):
-        values = (result.figures.get(name) for name in ("measured", "predicted"))
+        values = (
+            result.figures.get(name)
+            for name in ("measured", "limit" if "limit" in result.figures else "predicted")
+        )
         return start + ["" if value is None else f"{round(value, 3) + 0.0:.3f}" for value in values]
     return [*start, str(result.cases or ""), ratio_text(result.ratio)]
 
 
 def _measures(report: Report) -> bool:
-    return any("measured" in result.figures for result in report.results)
+    return bool(report.settings.get("against")) or any(
+        "measured" in result.figures for result in report.results
+    )

@@ -1,11 +1,11 @@
-"""Gate the time and memory of a round against their declared order."""
+"""Gate the time and memory of a round against their declared order, or against a revision."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from prequent_reference.models.validation import InputError, number
+from prequent_reference.models.validation import InputError, instance, number, positive
 
 from ...engine import Report
 from ...engine.learner import Make
@@ -14,6 +14,7 @@ from ...engine.runner import Progress, run
 from ...engine.task import TIMEOUT, Author, Task, matches
 from ...families import Choice, ModelLike
 from . import learner
+from .against import SLOWDOWN, Limit, compare
 
 _MEASURES = {
     "time_order": ("time_in_t", learner.time_in_rounds),
@@ -29,13 +30,15 @@ def cost(
     time_order: float = 0,
     state_order: float = 0,
     dim_order: float | None = None,
+    against: str | None = None,
+    slowdown: float | None = None,
     params: Mapping[str, Any] | None = None,
     pattern: str | None = None,
     seed: int = 0,
     timeout: float | None = TIMEOUT,
     progress: Progress | None = None,
 ) -> Report:
-    """Check that a learner's time and memory grow no faster than they should.
+    """Check that a learner's time and memory grow no faster than they should, or than they did.
 
     Early and late rounds are timed in turn on the CPU clock, so no stored time is trusted. With no
     learner, this judges the paper's cost claims on the three built-in ones.
@@ -45,17 +48,36 @@ def cost(
         time_order: A round may take t to this power, so 0 asks for a flat cost.
         state_order: The state may grow as t to this power.
         dim_order: Also hold a round to this power of the model's `dim`.
+        against: A git revision. The working tree is then compared with it, in place of the orders.
+        slowdown: The ratio to that revision above which a cost fails; by default 1.2.
         pattern: Only measurements whose name contains this.
         seed: The same seed gives the same data.
         timeout: The seconds that one call into your code may take; None for no limit.
         progress: Called with the number of measurements done, their total, and the new results.
 
     Returns:
-        A `Report` whose results have the `measured` and `predicted` exponents.
+        A `Report` whose results have the `measured` and `predicted` exponents. With `against`,
+        `measured` is the ratio of the new cost to the old.
     """
     settings: dict[str, Any] = {"pattern": pattern, "seed": seed}
     if (make is None) != (model is None):
         raise InputError("model", "a learner and a model go together; give both or neither")
+    if against is None and slowdown is not None:
+        raise InputError("slowdown", "is a ratio to another revision, so it needs --against")
+    if against is not None:
+        if make is None or model is None:
+            raise InputError("against", "needs a learner of your own, and its model")
+        if time_order or state_order or dim_order is not None:
+            raise InputError("against", "compares two versions, so judge orders in another run")
+        ratio = number("slowdown", SLOWDOWN if slowdown is None else slowdown, low=1)
+        instance("against", against, str)
+        limit = Limit(against, ratio)
+        seconds = None if timeout is None else positive("timeout", timeout)
+        report = compare(
+            Named.of(make), Choice.of(model, params), limit, pattern, seed, seconds, progress
+        )
+        settings |= {"against": against, "slowdown": ratio}
+        return replace(report, settings=settings | report.settings)
     if make is None or model is None:
         if time_order or state_order or params or dim_order is not None:
             raise InputError("learner", "orders and fields are for a learner of your own")

@@ -1,15 +1,13 @@
 """The cost of a user's learner: rounds of predict, or loss, and then update."""
 
 import gc
-import itertools
 import pickle
-import textwrap
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -19,79 +17,16 @@ from ...engine.errors import ModelFault, describe_error
 from ...engine.named import Named
 from ...engine.result import BAD_INPUT
 from ...engine.task import Task
-from ...families import Choice, Family, family_of
-from ...families.common.streams import Stream, synthesise
-from . import timing
+from ...families import Choice, family_of
+from . import exponents, timing
+from .runs import Run, Setting
 from .verdicts import Growth, Pair
 
 # A run stops at this many rounds, or sooner if it has used this much CPU time.
 _MOST_ROUNDS, _PATIENCE = 2**16, 0.5
 _LONGEST = 5.0
-_EARLY, _LEAST_SPAN, _POOL = 16, 8, 256
+_EARLY, _LEAST_SPAN = 16, 8
 DIMS = 160, 1280
-
-
-class _Setting(NamedTuple):
-    """A learner, a model, and a pool of typical rows, which may have been dear to draw."""
-
-    make: Named
-    family: Family[Any]
-    pool: Stream
-    seed: int
-
-    @classmethod
-    def of(cls, make: Named, family: Family[Any], seed: int, rounds: int = _POOL) -> "_Setting":
-        return cls(
-            make, family, synthesise(family, "plain", rounds, np.random.default_rng(seed)), seed
-        )
-
-    def rows(self) -> Iterator[tuple[Any, Any]]:
-        """An endless stream in which no real value repeats."""
-        random, spaces = (
-            np.random.default_rng(self.seed),
-            (self.family.x_space, self.family.y_space),
-        )
-        while True:
-            xs, ys = (
-                space.varied(rows, random) for space, rows in zip(spaces, self.pool, strict=True)
-            )
-            for x, y in zip(xs, ys, strict=True):
-                yield spaces[0].give(x), spaces[1].give(y)
-
-
-class _Run:
-    def __init__(self, setting: _Setting) -> None:
-        self.rows, self.rounds, make = setting.rows(), 0, setting.make.resolve()
-        family, model = setting.family, setting.family.model
-        with journal.calling("make(model)"):
-            self.learner = make(model)
-            self.predicts = hasattr(self.learner, "predict") and family.has_density
-        self.model_text = (
-            textwrap.shorten(repr(model), 150) if family.x_space.size <= 8 else model.name
-        )
-
-    def prepare(self, rounds: int) -> Callable[[], None]:
-        """The next rounds, ready to be timed."""
-        batch, learner, first = list(itertools.islice(self.rows, rounds)), self.learner, self.rounds
-        call = f"{'predict' if self.predicts else 'loss'} or update, under {self.model_text},"
-        next_round = journal.current().next_round
-        self.rounds += rounds
-
-        def play() -> None:
-            with journal.calling(call, first):
-                for x, y in batch:
-                    next_round()
-                    if self.predicts:
-                        learner.predict(x)
-                    else:
-                        learner.loss(x, y)
-                    learner.update(x, y)
-
-        return play
-
-    def advance(self, rounds: int) -> tuple[float, int]:
-        """The seconds that they took, and the rounds."""
-        return timing.seconds(self.prepare(rounds)), rounds
 
 
 def guarded(task: Task) -> Result | list[Result]:
@@ -107,7 +42,7 @@ def guarded(task: Task) -> Result | list[Result]:
         return replace(task.unfinished(reason, BAD_INPUT)[0], crash=crash)
 
 
-def _doublings(run: _Run, most: int, patience: float) -> Iterator[None]:
+def _doublings(run: Run, most: int, patience: float) -> Iterator[None]:
     """Double the run's length, and pause after each doubling."""
     run.advance(_EARLY)  # A first call may compile.
     spent = last = coming = 0.0
@@ -120,7 +55,7 @@ def _doublings(run: _Run, most: int, patience: float) -> Iterator[None]:
         yield
 
 
-def _late_against_early(late: _Run, fresh: Callable[[], _Run], order: float) -> Callable[[], Pair]:
+def _late_against_early(late: Run, fresh: Callable[[], Run], order: float) -> Callable[[], Pair]:
     """Late blocks are consecutive and long, so that work done only now and then is counted."""
     # An order shows only once its term is past the fixed cost, so the span is then short.
     early = max(_EARLY, late.rounds // (_LEAST_SPAN if order else 256))
@@ -143,11 +78,23 @@ def _late_against_early(late: _Run, fresh: Callable[[], _Run], order: float) -> 
 
 
 def time_in_rounds(make: Named, models: Choice, order: float, seed: int) -> Result:
-    """A rescan at numpy's speed hides behind the fixed cost for a long time, so a learner that
-    shows any trend is followed for as long as there is time."""
+    """Every round is timed at first, so that work done only now and then is counted. A cost that
+    is allowed to grow is then followed much further, until its exponent settles."""
     growth = Growth("time_in_t", models.name, "The time of a round", "t", order)
-    fresh = partial(_Run, _Setting.of(make, models.some(1)[0], seed))
-    start = timing.clock()
+    fresh = partial(Run, Setting.of(make, models.some(1)[0], seed))
+    if not order:
+        return _over_every_round(growth, fresh)[0]
+    gross = replace(growth, limit=tolerances.CACHE_CLIFF)
+    result, reached = _over_every_round(gross, fresh)
+    if result.verdict == Verdict.VIOLATED:
+        return result
+    return exponents.follow(growth, fresh, reached // 4, _MOST_ROUNDS)
+
+
+def _over_every_round(growth: Growth, fresh: Callable[[], Run]) -> tuple[Result, int]:
+    """The result, and the rounds reached. A rescan at numpy's speed hides behind the fixed cost for
+    a long time, so a learner that shows any trend is followed for as long as there is time."""
+    start, order = timing.clock(), growth.order
     late = fresh()
     for _ in _doublings(late, _MOST_ROUNDS, _PATIENCE):
         pass
@@ -157,10 +104,10 @@ def time_in_rounds(make: Named, models: Choice, order: float, seed: int) -> Resu
         result, trend = growth.of_times(pairs), float(np.median(growth.excess(pairs)))
         further = late.rounds // 2
         spent = timing.clock() - start + 2 * further * pairs[-1].large_seconds
-        if result.verdict == Verdict.VIOLATED:
-            return result
+        if result.verdict == Verdict.VIOLATED or order:
+            return result, late.rounds
         if trend < tolerances.SUSPECT_TIME or spent > _LONGEST:
-            return timing.decide(growth, pair, pairs)
+            return timing.decide(growth, pair, pairs), late.rounds
         late.advance(further)
 
 
@@ -174,9 +121,9 @@ def _heap(_: Any) -> int:
     return tracemalloc.get_traced_memory()[0]
 
 
-def _watch(setting: _Setting, size: Callable[[Any], int]) -> tuple[list[int], list[int]]:
+def _watch(setting: Setting, size: Callable[[Any], int]) -> tuple[list[int], list[int]]:
     """Sizes at three times, each four times the last."""
-    run = _Run(setting)
+    run = Run(setting)
     doublings = [(run.rounds, size(run.learner)) for _ in _doublings(run, _MOST_ROUNDS, _PATIENCE)]
     quadruplings = doublings[(len(doublings) - 1) % 2 :: 2]
     times, sizes = zip(*quadruplings[-3:], strict=True)
@@ -186,7 +133,7 @@ def _watch(setting: _Setting, size: Callable[[Any], int]) -> tuple[list[int], li
 def state_in_rounds(make: Named, models: Choice, order: float, seed: int) -> Result:
     """A pickle shows a few bytes. The heap also shows what a class or a module keeps."""
     growth, results = Growth("state_in_t", models.name, "The state", "t", order), []
-    setting = _Setting.of(make, models.some(1)[0], seed)
+    setting = Setting.of(make, models.some(1)[0], seed)
     with suppress(pickle.PicklingError, TypeError):
         results.append(
             growth.of_bytes(*_watch(setting, _pickled), tolerances.PICKLE_BYTES, "pickled")
@@ -210,7 +157,7 @@ def state_in_rounds(make: Named, models: Choice, order: float, seed: int) -> Res
 def time_in_dim(make: Named, models: Choice, order: float, seed: int) -> Result:
     example = models.some(1)[0]
     small, large = (
-        _Run(_Setting.of(make, family_of(example.widened(dim)), seed, 32)) for dim in DIMS
+        Run(Setting.of(make, family_of(example.widened(dim)), seed, 32)) for dim in DIMS
     )
     growth = Growth("time_in_dim", models.name, "The time of a round", "dim", order)
     return timing.compare(growth, DIMS, lambda times: small.advance(8 * times), large.advance)

@@ -33,6 +33,10 @@ def tick() -> float:
     return 0.0
 
 
+def shortest_block() -> float:
+    return _TICKS * min(tick(), tick())
+
+
 def seconds(work: Callable[[], Any]) -> float:
     """A collection would charge this learner for every object in the process."""
     collecting = gc.isenabled()
@@ -50,7 +54,7 @@ class Blocks:
     """A sampler's seconds a round, from blocks that grow until the clock can measure them."""
 
     def __init__(self, sampler: Sampler) -> None:
-        self.sampler, self.repeats, self.shortest = sampler, 1, _TICKS * min(tick(), tick())
+        self.sampler, self.repeats, self.shortest = sampler, 1, shortest_block()
 
     def __call__(self) -> float:
         while True:

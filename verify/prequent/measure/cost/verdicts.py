@@ -22,6 +22,13 @@ class Pair(NamedTuple):
     large_seconds: float
 
 
+def median_interval(values: Sequence[float] | Floats) -> tuple[float, float] | None:
+    """A 99% interval that assumes nothing about the noise; None if there are too few values."""
+    ordered, count = np.sort(values), len(values)
+    outside = int((bdtr(np.arange(count), count, 0.5) <= tolerances.TIMING_TAIL).sum())
+    return (float(ordered[outside - 1]), float(ordered[-outside])) if outside else None
+
+
 @dataclass(frozen=True)
 class Growth:
     """The statement that a cost grows at most as `variable` to the power `order`."""
@@ -31,6 +38,7 @@ class Growth:
     subject: str
     variable: str
     order: float
+    limit: float | None = None
 
     def excess(self, pairs: Sequence[Pair]) -> Floats:
         """Each pair's growth in time over what the order predicts, in increasing order."""
@@ -44,15 +52,13 @@ class Growth:
         excess = self.excess(pairs)
         with np.errstate(all="ignore"):
             measured = float(np.median(np.log(slow / quick) / np.log(large / small)))
-        outside = int(
-            (bdtr(np.arange(len(pairs)), len(pairs), 0.5) <= tolerances.TIMING_TAIL).sum()
-        )
-        if not outside or not ((quick > 0) & (slow > 0)).all():
+        interval = median_interval(excess)
+        if interval is None or not ((quick > 0) & (slow > 0)).all():
             return self.result(
                 Comparison(1, 1, math.inf, "too few timings, or too coarse a clock"), len(pairs)
             )
-        low, high = float(excess[outside - 1]), float(excess[-outside])
-        limit = tolerances.GROWING_TIME if self.order else tolerances.FLAT_TIME
+        low, high = interval
+        limit = self.limit or (tolerances.GROWING_TIME if self.order else tolerances.FLAT_TIME)
         sizes, seconds = np.median([small, large], axis=1), np.median([quick, slow], axis=1)
         note = (
             f"{1e6 * seconds[0]:.3g} us a round at {self.variable} = {sizes[0]:,.0f} and "
@@ -60,7 +66,7 @@ class Growth:
             f"order {self.order:g} predicts, and the limit is {limit:g}"
         )
         comparison = Comparison((low + high) / 2, limit, (high - low) / 2, note)
-        curve = self._curve(sizes.tolist(), seconds.tolist(), "seconds a round")
+        curve = self.curve(sizes.tolist(), seconds.tolist(), "seconds a round")
         return self.result(
             comparison,
             len(pairs),
@@ -94,7 +100,7 @@ class Growth:
         comparison = Comparison(last, allowed, doubt, f"{what}, in bytes: {listed}")
         measured = math.log(max(held[-1], 1) / max(held[-2], 1)) / math.log(sizes[-1] / sizes[-2])
         return self.result(
-            comparison, len(sizes), measured=measured, curves=[self._curve(sizes, held, "bytes")]
+            comparison, len(sizes), measured=measured, curves=[self.curve(sizes, held, "bytes")]
         )
 
     def result(self, comparison: Comparison, cases: int, **figures: Any) -> Result:
@@ -115,7 +121,7 @@ class Growth:
             | figures,
         )
 
-    def _curve(self, sizes: Sequence[float], values: Sequence[float], unit: str) -> dict[str, Any]:
+    def curve(self, sizes: Sequence[float], values: Sequence[float], unit: str) -> dict[str, Any]:
         return {
             "plot": f"{self.source}: {unit} against {self.variable}",
             "label": self.id,

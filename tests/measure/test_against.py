@@ -1,0 +1,360 @@
+"""Two versions of a learner. Nothing here is timed: a clock counts the work that each reports."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import prequent as pq
+from prequent.measure.cost import timing
+from prequent.measure.cost.against import comparing
+from prequent.measure.cost.against.findings import Limit
+
+LIBRARY = """
+import sys
+PRICE, BATCH, MEAN = {price}, {batch}, {mean}
+def work(price):
+    sys.work = getattr(sys, "work", 0.0) + 1e-3 * price
+class Inner:
+    def __init__(self):
+        self.kept = []
+    def learn(self):
+        work(PRICE)
+        {also}
+    def learn_many(self, count):
+        work(BATCH * count)
+"""
+ADAPTER = """
+import prequent as pq
+from lib import core
+class Learner:
+    def __init__(self, model):
+        self.inner = core.Inner()
+    def predict(self, x):
+        return pq.Normal(mean=core.MEAN, var=1.0)
+    def update(self, x, y):
+        self.inner.learn()
+    def update_many(self, xs, ys):
+        self.inner.learn_many(len(ys))
+"""
+
+
+def git(*arguments, folder="."):
+    who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    options = {"cwd": folder, "check": True, "capture_output": True, "text": True}
+    return subprocess.run(["git", *who, *arguments], **options).stdout
+
+
+def write(path, text=""):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+def library(folder="lib", price=1, batch=1, mean=0.0, also="pass"):
+    write(f"{folder}/__init__.py")
+    write(f"{folder}/core.py", LIBRARY.format(price=price, batch=batch, mean=mean, also=also))
+
+
+def commit(folder="."):
+    git("init", "-q", "-b", "main", folder=folder)
+    git("add", "-A", folder=folder)
+    git("commit", "-qm", "A commit", folder=folder)
+
+
+@pytest.fixture(autouse=True)
+def _repository(tmp_path, monkeypatch):
+    (tmp_path / "repository").mkdir()
+    monkeypatch.chdir(tmp_path / "repository")
+    monkeypatch.setattr(timing, "clock", lambda: getattr(sys, "work", 0.0))
+    monkeypatch.setattr(timing, "tick", lambda: 0.0)
+    write("adapter.py", ADAPTER)
+
+
+@pytest.fixture
+def against(cli):
+    def run(*flags, revision="HEAD", learner="adapter.py:Learner"):
+        done = cli("cost", learner, "--model", "ridge", "--against", revision, *flags)
+        done.text = done.stdout + done.stderr
+        return done
+
+    return run
+
+
+def everything(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_a_slow_commit_fails_and_the_repository_is_untouched(against, tmp_path, monkeypatch):
+    library()
+    write(".gitattributes", "lib/core.py export-ignore\n")
+    commit()
+    write(".git/hooks/post-index-change", "#!/bin/sh\ntouch hooked\n")
+    Path(".git/hooks/post-index-change").chmod(0o755)
+    library(price=1.5, batch=0.5, mean=0.1)
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    before, done = everything("."), against()
+    assert done.returncode == 1, done.text
+    assert "1.50 times the time (1.50 to 1.50, 99% interval)" in done.stdout
+    assert "update_many: 2.00 times as fast" in done.stdout
+    assert "predictions differ, from round 1" in done.stdout
+    assert "have changed: lib/core.py." in done.stdout
+    assert (everything(".") == before, list(scratch.iterdir())) == (True, [])
+    assert against("--slowdown", 1.6).returncode == 0
+
+
+def test_the_same_code_passes(against):
+    library()
+    commit()
+    done = against("--json", "../report.json", "--html", "../report.html")
+    assert done.returncode == 0, done.text
+    assert "the same predictions" in done.stdout
+    assert "have changed: none." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "failing"),
+    [({"batch": 2}, "update_many"), ({"also": "self.kept.append(bytes(2000))"}, "memory")],
+)
+def test_batches_and_memory_are_judged_too(against, change, failing):
+    library()
+    commit()
+    library(**change)
+    done = against()
+    assert (done.returncode, done.stdout.count("VIOLATED")) == (1, 1)
+    assert f"VIOLATED  {failing}" in done.stdout
+
+
+class MappingFinder:
+    """As setuptools and scikit-build make for an editable install."""
+
+    def find_spec(self, name, path=None, target=None):
+        from importlib.util import spec_from_file_location
+
+        files = {"lib": "__init__.py", "lib.core": "core.py"}
+        file = name in files and Path("odd/place/lib", files[name]).resolve()
+        return spec_from_file_location(name, file) if file else None
+
+
+def by_path(monkeypatch):
+    monkeypatch.syspath_prepend(Path("src").resolve())
+
+
+def by_finder(monkeypatch):
+    monkeypatch.setattr(sys, "meta_path", [MappingFinder(), *sys.meta_path])
+
+
+def by_a_copy(monkeypatch):
+    library("../site-packages/lib")
+    monkeypatch.syspath_prepend(Path("../site-packages").resolve())
+
+
+def by_the_adapter(_):
+    write(
+        "adapter.py", f"import sys\nsys.path.insert(0, {str(Path('src').resolve())!r})\n{ADAPTER}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "install"),
+    [
+        ("src/lib", "src/lib", by_path),
+        ("src/lib", "src/lib", by_a_copy),
+        ("src/lib", "src/lib", by_the_adapter),
+        ("src/lib", "src/lib", lambda _: None),
+        ("odd/place/lib", "odd/place/lib", by_finder),
+        ("lib", "src/lib", by_path),
+    ],
+)
+def test_each_side_imports_its_own_code(against, monkeypatch, old, new, install):
+    library(old)
+    install(monkeypatch)
+    commit()
+    git("rm", "-rq", old)
+    library(new, price=2)
+    assert "2.00 times the time" in against("-k", "round").text
+
+
+def test_a_namespace_package_and_a_module_address(against, monkeypatch):
+    library("src/lib")
+    Path("src/lib/__init__.py").unlink()
+    Path("adapter.py").rename("src/lib/adapter.py")
+    commit()
+    write("src/lib/core.py", LIBRARY.format(price=2, batch=1, mean=0, also=""))
+    by_path(monkeypatch)
+    assert "2.00 times the time" in against("-k", "round", learner="lib.adapter:Learner").text
+
+
+def test_a_submodule_is_taken_at_its_old_commit(against):
+    library("lib")
+    commit("lib")
+    commit()
+    library("lib", price=2)
+    assert "2.00 times the time" in against("-k", "round").text
+
+
+def test_a_generated_version_file_is_no_obstacle(against):
+    library()
+    write("lib/__init__.py", "from ._version import version")
+    commit()
+    write("lib/_version.py", "version = 1")
+    assert against().returncode == 0
+
+
+@pytest.mark.parametrize("old_adapter", [None, "Other = 1"])
+def test_an_adapter_that_is_new_runs_on_the_old_library(against, old_adapter):
+    library()
+    Path("adapter.py").unlink()
+    if old_adapter:
+        write("adapter.py", old_adapter)
+    commit()
+    write("adapter.py", ADAPTER)
+    library(price=2)
+    done = against()
+    assert (done.returncode, "both sides used the working tree's adapter" in done.text) == (1, True)
+
+
+def test_a_learner_that_is_wholly_new_is_refused(against):
+    Path("adapter.py").write_text("")
+    commit()
+    write(
+        "new.py",
+        LIBRARY.format(price=1, batch=1, mean=0, also="")
+        + ADAPTER.replace("core.", "").replace("from lib import core", ""),
+    )
+    done = against(learner="new.py:Learner")
+    assert (done.returncode, "both sides would be the same" in done.text) == (2, True)
+    library()
+    write("adapter.py", ADAPTER)
+    assert "'lib' is not in the old revision" in against().text
+
+
+def test_a_compiled_extension_is_refused(against):
+    """Without it the old side would fall back to Python, and look slower than it was."""
+    import _bisect
+
+    source = getattr(_bisect, "__file__", None) or np.random.mtrand.__file__
+    library()
+    write(
+        "lib/__init__.py",
+        "import ctypes, os\nif os.path.exists(so := __path__[0] + '/fast.so'): ctypes.CDLL(so)",
+    )
+    commit()
+    Path("lib/fast.so").write_bytes(Path(source).read_bytes())
+    done = against()
+    assert (done.returncode, "lib/fast.so, which was built" in done.text) == (2, True)
+
+
+def test_an_installed_copy_with_an_extension_is_refused(against, monkeypatch):
+    library("src/lib")
+    commit()
+    by_a_copy(monkeypatch)
+    write("../site-packages/lib/_fast.so")
+    assert "_fast.so, which was built" in against().text
+
+
+@pytest.mark.parametrize(
+    "reading",
+    ["work(float(open('price').read()))", "work(__import__('runpy').run_path('price.py')['p'])"],
+)
+def test_a_changed_file_that_the_old_code_reads_from_the_working_tree_is_refused(against, reading):
+    library(also=reading)
+    write("price", "1"), write("price.py", "p = 1")
+    commit()
+    write("price", "2"), write("price.py", "p = 2")
+    done = against()
+    assert (done.returncode, "the old code reads price" in done.text) == (2, True)
+
+
+def test_old_code_that_fails_is_named(against):
+    library(also="1 / 0")
+    commit()
+    library()
+    done = against()
+    assert done.returncode == 2
+    assert "at HEAD: the learner could not be run. ZeroDivisionError" in done.text
+    assert "at lib/core.py:" in done.text
+
+
+def test_revisions_that_are_not_there(against, monkeypatch):
+    assert "needs a git working tree" in against().text
+    library()
+    commit()
+    library(price=2)
+    commit()
+    git("branch", "other")
+    for revision in ("nonesuch", "HEAD~5", "HEAD:lib", "HEAD~1..HEAD", ""):
+        done = against(revision=revision)
+        assert (done.returncode, "is not a commit" in done.text) == (2, True), done.text
+    git("clone", "-q", Path.cwd().as_uri(), "../full")
+    git("clone", "-q", "--depth=1", Path.cwd().as_uri(), "../shallow")
+    monkeypatch.chdir("../full")
+    assert "did you mean origin/other?" in against(revision="other").text
+    assert against(revision="HEAD~1").returncode == 1
+    monkeypatch.chdir("../shallow")
+    assert "git fetch --unshallow" in against(revision="HEAD~1").text
+
+
+@pytest.mark.parametrize("flags", [["--slowdown", 0.9], ["--slowdown", "nan"], ["--time-order", 1]])
+def test_bad_requests(against, flags):
+    assert against(*flags).returncode == 2
+
+
+def test_from_python_the_old_side_is_fresh_though_the_library_is_imported(monkeypatch):
+    library()
+    commit()
+    library(also="self.kept.append(bytes(2000))")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(comparing, "_FEWEST_STARTS", 1)
+    monkeypatch.setattr(comparing, "_MOST_ROUNDS", 256)
+    try:
+        learner = __import__("adapter").Learner
+        report = pq.cost(learner, "ridge", against="HEAD", pattern="memory")
+    finally:
+        for name in ("adapter", "lib", "lib.core"):
+            sys.modules.pop(name, None)
+    assert report["memory"].verdict == "violated"
+    with pytest.raises(pq.InputError, match="by name"):
+        pq.cost(lambda model: None, "ridge", against="HEAD")
+
+
+def test_ctrl_c_leaves_nothing_behind(tmp_path):
+    started = tmp_path / "started"
+    library(
+        also=f"import os, time; open({str(started)!r}, 'w').write(str(os.getpid())); time.sleep(60)"
+    )
+    commit()
+    (scratch := tmp_path / "scratch").mkdir()
+    words = [sys.executable, "-m", "prequent", "cost", "adapter.py:Learner", "--model", "ridge"]
+    with subprocess.Popen(
+        [*words, "--against", "HEAD"], env=os.environ | {"TMPDIR": str(scratch)}
+    ) as run:
+        while run.poll() is None and not (started.exists() and started.read_text()):
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+    assert (run.returncode, list(scratch.iterdir()), git("status", "--porcelain")) == (3, [], "")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(started.read_text()), 0)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "verdict"),
+    [
+        ([1.0] * 12, "holds"),
+        ([1.5] * 12, "violated"),
+        ([1.0] * 11 + [5], "holds"),
+        ([1.5] * 11 + [1], "violated"),
+        ([1.1, 1.3] * 6, "undecided"),
+        ([1.5] * 7, "undecided"),
+        ([0.0] * 12, "undecided"),
+    ],
+)
+def test_a_slowdown_must_be_shown(ratios, verdict):
+    pairs = [(ratio, 1.0) for ratio in ratios]
+    assert Limit("main", 1.2).of_times("time_a_round", pairs, 100).verdict == verdict

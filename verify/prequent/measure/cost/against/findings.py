@@ -1,0 +1,106 @@
+"""From the measurements of two versions to results. Nothing here reads a clock."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prequent_reference.models.validation import Floats
+
+from ....engine import Comparison, Result, Verdict, tolerances
+from ..verdicts import median_interval
+
+_SUBJECTS = {
+    "time_a_round": "The time of a round",
+    "update_many": "The time of update_many",
+    "memory": "The learner's memory",
+}
+MEASURES = tuple(_SUBJECTS)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The statement that the working tree costs at most `slowdown` times what `revision` does."""
+
+    revision: str
+    slowdown: float
+
+    def pending(self, measure: str, detail: str = "") -> Result:
+        subject = _SUBJECTS[measure]
+        return Result(
+            id=measure,
+            source=self.revision,
+            statement=f"{subject} is at most {self.slowdown:g} times that at {self.revision}.",
+            verdict=Verdict.UNDECIDED,
+            detail=detail,
+            figures={"measured": None, "limit": self.slowdown, "notable": True},
+        )
+
+    def of_times(self, measure: str, pairs: Sequence[tuple[float, float]], rounds: int) -> Result:
+        """Each pair is the new and the old seconds for the same first `rounds` of the stream."""
+        new, old = np.array(pairs).T
+        interval = median_interval(new / old) if min(new.min(), old.min()) > 0 else None
+        if interval is None:
+            return self.pending(measure, "too few timings, or too coarse a clock")
+        (low, high), ratio = interval, float(np.median(new / old))
+        ours, theirs = (f"{1e6 * np.median(side) / rounds:.3g} us" for side in (new, old))
+        note = (
+            f"{_change(ratio, high < 1)} ({low:.2f} to {high:.2f}, 99% interval): {ours} a round, "
+            f"and {theirs} at {self.revision}, over the first {rounds:,} rounds"
+        )
+        comparison = Comparison((low + high) / 2, self.slowdown, (high - low) / 2, note)
+        result = self._judged(measure, comparison, ratio, len(pairs))
+        return replace(result, figures=result.figures | {"interval": [low, high]})
+
+    def of_memory(self, new: tuple[int, int], old: tuple[int, int], rounds: int) -> Result:
+        """Each side gives the bytes that it holds, and its peak."""
+        note = (
+            f"{new[0]:,} bytes held after {rounds:,} rounds and {new[1]:,} at the peak; "
+            f"{old[0]:,} and {old[1]:,} at {self.revision}"
+        )
+        # Allocators and caches hold a little that belongs to no learner.
+        ratio = max(
+            max(a, tolerances.HEAP_BYTES) / max(b, tolerances.HEAP_BYTES)
+            for a, b in zip(new, old, strict=True)
+        )
+        return self._judged("memory", Comparison(ratio, self.slowdown, 0.0, note), ratio, 1)
+
+    def _judged(self, measure: str, comparison: Comparison, ratio: float, cases: int) -> Result:
+        result = self.pending(measure, comparison.note)
+        return replace(
+            result,
+            verdict=comparison.verdict,
+            cases=cases,
+            ratio=comparison.ratio,
+            figures=result.figures | {"measured": ratio},
+        )
+
+
+def _change(ratio: float, surely_less: bool) -> str:
+    words = f"{ratio:.2f} times the time"
+    return f"{1 / ratio:.2f} times as fast, or {words}" if surely_less and ratio < 0.95 else words
+
+
+def _first_difference(ours: Sequence[Floats], theirs: Sequence[Floats]) -> tuple[int, float] | None:
+    """Its round, and the largest difference in any round, beside the numbers' own size."""
+    gaps = []
+    for a, b in zip(ours, theirs, strict=True):
+        if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
+            gaps.append(0.0 if np.array_equal(a, b, equal_nan=True) else math.inf)
+        else:
+            gaps.append(float(np.abs(a - b).max() / (np.abs([a, b]).max() or 1.0)))
+    rounds = np.flatnonzero(np.array(gaps) > tolerances.FORMULA)
+    return (int(rounds[0]) + 1, max(gaps)) if len(rounds) else None
+
+
+def on_predictions(new: Sequence[Floats], again: Sequence[Floats], old: Sequence[Floats]) -> str:
+    """`again` is a second run of the new version."""
+    if (difference := _first_difference(new, old)) is None:
+        return f"The two versions make the same predictions over {len(new)} rounds, up to rounding."
+    if _first_difference(new, again):
+        return "The learner is random, so the two versions' predictions could not be compared."
+    return (
+        f"The two versions' predictions differ, from round {difference[0]} and by up to "
+        f"{difference[1]:.1e} of their size. `prequent check` can say which is right."
+    )

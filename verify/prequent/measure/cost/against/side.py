@@ -1,0 +1,178 @@
+"""One version of the learner, in a process of its own, which keeps its state between questions."""
+
+import dataclasses
+import gc
+import os
+import pickle
+import sys
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from prequent_reference.models.laws import Law
+from prequent_reference.models.validation import Floats, InputError
+
+from ....engine import journal
+from ....engine.errors import CodeError, describe_error
+from ....engine.named import Named
+from ....engine.task import Stop
+from ....engine.workers import Job, Workers
+from ....families import Choice
+from .. import timing
+from ..runs import Run, Setting
+from .importing import Redirection, Trees
+from .provenance import Provenance, Witness
+
+_Answer = TypeVar("_Answer")
+BATCH = 256
+_WARMING, _COMPARED = 8, 64
+
+
+class Request(NamedTuple):
+    """What both sides are to run. They share one processor, as cores may differ in speed.
+
+    `models` is pickled, since loading it may import the user's code, which must wait.
+    """
+
+    trees: Trees
+    address: str
+    models: bytes
+    seed: int
+    processor: int | None
+
+
+class Introduction(NamedTuple):
+    """`borrowed` is whether the revision lacks the adapter, so that the working tree's was used."""
+
+    model: str
+    rows: bytes
+    takes_batches: bool
+    borrowed: bool
+
+
+class Learner:
+    """The user's learner, as its own process holds it."""
+
+    def __init__(self, request: Request, tree: Path) -> None:
+        trees, self.borrowed = request.trees, False
+        sys.dont_write_bytecode = True
+        # numba would write its cache beside the user's sources.
+        os.environ["NUMBA_CACHE_DIR"] = str(trees.old.with_name("numba"))
+        if request.processor is not None:
+            os.sched_setaffinity(0, {request.processor})
+        self._redirection, self._witness = Redirection(trees, tree), Witness()
+        sys.meta_path.insert(0, self._redirection)
+        make = self._adapter(request.address, trees, tree)
+        models: Choice = pickle.loads(request.models)
+        self.setting = Setting.of(make, models.some(1)[0], request.seed)
+
+    def _adapter(self, address: str, trees: Trees, tree: Path) -> Named:
+        where, _, name = address.rpartition(":")
+        place = trees.place_of(where) if where.endswith(".py") else None
+        if tree == trees.new or not where.endswith(".py"):
+            return Named.of(address)
+        if place is not None and (tree / place).is_file():
+            old = Named.of(f"{tree / place}:{name}")
+            if old.defines_its_name():
+                return old
+        self.borrowed = True
+        return Named.of(address)
+
+    def introduce(self) -> Introduction:
+        """This also compiles whatever the first calls compile."""
+        self.setting.make.load()
+        threadpool_limits(1)
+        with self._witness.tracing_calls():
+            run = Run(self.setting)
+            run.prepare(_WARMING)()
+            run.skip(_WARMING)
+        rows = b"".join(np.asarray(part).tobytes() for part in self.setting.pool)
+        return Introduction(repr(self.setting.family.model), rows, run.takes_batches, self.borrowed)
+
+    def provenance(self) -> Provenance:
+        return self._witness.provenance(self._redirection)
+
+    def time_rounds(self, rounds: int) -> float:
+        return timing.seconds(Run(self.setting).prepare(rounds))
+
+    def time_batches(self, rounds: int) -> float:
+        run = Run(self.setting)
+        batches = [run.prepare_batch(min(rounds, BATCH)) for _ in range(max(1, rounds // BATCH))]
+        return timing.seconds(lambda: [play() for play in batches])
+
+    def memory(self, rounds: int) -> tuple[int, int]:
+        """The bytes that the learner holds after these rounds, and the most in use during them."""
+        rows = Run(self.setting).next_rows(rounds)
+        gc.collect()
+        tracemalloc.start()
+        try:
+            run = Run(self.setting)
+            run.prepare_rows(rows)()
+            gc.collect()
+            return tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+
+    def predictions(self) -> list[Floats]:
+        """The numbers of each round's law, or its loss."""
+        run, found = Run(self.setting), []
+        for round_, (x, y) in enumerate(run.next_rows(_COMPARED), start=1):
+            with journal.calling("predict or update", round_):
+                found.append(
+                    _numbers(run.learner.predict(x) if run.predicts else run.learner.loss(x, y))
+                )
+                run.learner.update(x, y)
+        return found
+
+
+def _numbers(answer: Any) -> Floats:
+    if isinstance(answer, Law):
+        names = [field.name for field in dataclasses.fields(answer) if field.name != "factor"]
+        parts = [getattr(answer, name) for name in names]
+    elif hasattr(answer, "dist"):  # A frozen law of scipy's.
+        parts = [answer.ppf([0.1, 0.5, 0.9])]
+    else:
+        parts = [getattr(answer, name) for name in ("mean", "cov", "p") if hasattr(answer, name)]
+    return np.concatenate([np.ravel(part).astype(float) for part in parts or [answer]])
+
+
+_held: list[Learner] = []
+
+
+def _answer(request: Request, tree: Path, question: Callable[[Learner], Any]) -> Any:
+    try:
+        if not _held:
+            _held.append(Learner(request, tree))
+        return question(_held[0])
+    except InputError as error:
+        return _Failure(str(error))
+    except (Exception, SystemExit) as error:
+        return _Failure(describe_error(error))
+
+
+class _Failure(NamedTuple):
+    reason: str
+
+
+class Side:
+    """`workers` must be for this side alone. `title` names it in messages."""
+
+    def __init__(
+        self, title: str, request: Request, tree: Path, workers: Workers, timeout: float | None
+    ) -> None:
+        self.title, self._workers, self._timeout = title, workers, timeout
+        self._ask, self._old = partial(_answer, request, tree), request.trees.old
+
+    def ask(self, question: Callable[[Learner], _Answer]) -> _Answer:
+        job = Job(partial(self._ask, question), retried=False)
+        answer: _Answer | _Failure | Stop = dict(self._workers.run([job], 1, self._timeout))[0]
+        if isinstance(answer, _Failure | Stop):
+            reason = answer.reason if isinstance(answer, _Failure) else str(answer)
+            shown = reason.replace(f"{self._old}{os.sep}", "")
+            raise CodeError(self.title, f"the learner could not be run. {shown}")
+        return answer

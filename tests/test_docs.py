@@ -2,13 +2,16 @@
 
 A Python block that begins with a file name is saved under it; any other is run. In a console block
 each `$` line is run, and must exit with 0 unless its comment says otherwise. Lines of output below
-it must appear, up to their digits. A command marked as timed may exit with any verdict.
+it must appear in that order, with their numbers right to the digits shown, up to nine. A command
+marked as timed may exit with any verdict, and its numbers are not compared.
 """
 
 import os
 import re
 import subprocess
 import sys
+from decimal import Decimal
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -23,8 +26,38 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
 
 
-def without_digits(text):
-    return re.sub(r"[\d.e+-]*\d", "0", " ".join(text.split()))
+NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d*)?(?:e[+-]?\d+)?"
+# The cases that a seed draws, and so the numbers printed, are those of one version of Hypothesis.
+PINNED = f"hypothesis=={version('hypothesis')}\n" in (ROOT / "constraints.txt").read_text()
+
+
+def is_shown_as(shown, printed):
+    shown, printed = (Decimal(number.replace(",", "")) for number in (shown, printed))
+    last_digit = Decimal(1).scaleb(shown.as_tuple().exponent)
+    return abs(shown - printed) <= max(last_digit / 2, abs(shown) / 10**9)
+
+
+def missing_line(shown, printed, numbers=True):
+    """The first line of `shown` that is not in what is left of `printed`, if there is one."""
+    rest = " ".join(printed.split())
+    for line in (" ".join(line.split()) for line in shown.splitlines()):
+        pattern = f"({NUMBER})".join(map(re.escape, re.split(NUMBER, line)))
+        for found in re.finditer(pattern, rest):
+            if not numbers or all(map(is_shown_as, re.findall(NUMBER, line), found.groups())):
+                rest = rest[found.end() :]
+                break
+        else:
+            return line
+    return None
+
+
+def test_a_wrong_number_in_a_page_is_noticed():
+    printed = "got 1.6199999999999999 in 1,200 cases\nratio 0.25"
+    assert missing_line("got 1.62 in 1,200 cases\nratio 0.25", printed) is None
+    assert missing_line("got 1.63 in 1,200 cases", printed)
+    assert missing_line("got 1.62 in 1,201 cases", printed)
+    assert missing_line("ratio 0.25\ngot 1.62", printed) == "got 1.62"
+    assert missing_line("ratio 7", printed, numbers=False) is None
 
 
 def run_console(block):
@@ -45,7 +78,8 @@ def run_console(block):
         code = re.search(r"# exits (\d)", line)
         allowed = (0, 1, 3) if "# timed" in line else (int(code[1]) if code else 0,)
         assert done.returncode in allowed, (line, done.stdout, done.stderr)
-        assert without_digits(shown) in without_digits(done.stdout), done.stdout
+        if PINNED:
+            assert not missing_line(shown, done.stdout, "# timed" not in line), done.stdout
 
 
 @each_page

@@ -18,6 +18,11 @@ def ratio_text(ratio: float | None) -> str:
     return f"{ratio:.6f}" if 0.999 < ratio < 1.001 else f"{ratio:.3g}"
 
 
+def failures_first(report: Report) -> list[Result]:
+    places = {Verdict.VIOLATED: 0, Verdict.UNDECIDED: 1}
+    return sorted(report.results, key=lambda result: places.get(result.verdict, 2))
+
+
 def remark_on(report: Report, result: Result) -> str:
     """What is worth saying of a result that did not fail."""
     if result.verdict == Verdict.PROVED:

@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from ..engine import Report, Verdict
 from . import plots
-from .cells import cells, headings, own_table, ratio_text, remark_on
+from .cells import cells, failures_first, headings, own_table, ratio_text, remark_on
 from .machine import versions
 
 
@@ -18,8 +18,9 @@ def to_html(report: Report) -> str:
         report=report,
         table=own_table(report),
         headings=headings(report),
-        rows=[(result, cells(report, result)) for result in report.results],
-        exhibits=[*report.failures, *(r for r in report.results if r.verdict == Verdict.REFUTED)],
+        rows=[(result, cells(report, result)) for result in failures_first(report)],
+        failures=[result for result in failures_first(report) if result in report.failures],
+        refuted=[result for result in report.results if result.verdict == Verdict.REFUTED],
         plots=[(title, Markup(plots.to_svg(title, curves))) for title, curves in panels.items()],
         has_theory=any("theory" in curve for curves in panels.values() for curve in curves),
         ratio_text=ratio_text,

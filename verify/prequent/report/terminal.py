@@ -1,4 +1,4 @@
-"""Progress on stderr, then one table on stdout."""
+"""Progress on stderr; then on stdout the failures, one table, and a summary."""
 
 import io
 import os
@@ -14,7 +14,7 @@ from rich.text import Text
 
 from ..engine import Report, Result, Verdict
 from ..engine.runner import Progress
-from .cells import cells, headings, own_table, remark_on
+from .cells import cells, failures_first, headings, own_table, remark_on
 
 _COLOURS = {
     Verdict.HOLDS: "green",
@@ -83,7 +83,7 @@ def _ledger(report: Report) -> Table:
             table.add_row(*map(Text, row))
         return table
     table = new_table(headings(report), text_columns=3)
-    for result in report.results:
+    for result in failures_first(report):
         row = [Text(cell) for cell in cells(report, result)]
         row[2].stylize(_COLOURS[result.verdict])
         table.add_row(*row)
@@ -92,20 +92,22 @@ def _ledger(report: Report) -> Table:
 
 def show(report: Report) -> None:
     out = console()
-    out.print(_ledger(report))
     if own_table(report):
+        out.print(_ledger(report))
         out.print("\n" + "\n".join([report.results[0].detail, *report.scope]), soft_wrap=True)
         return
+    unfinished = not report.complete
+    failures = [r for r in report.failures if not (unfinished and r.case is None and not r.cases)]
+    for account in report.accounts(report.results if report.command == "replay" else failures):
+        out.print(account + "\n", soft_wrap=True)
+    if report.results:
+        out.print(_ledger(report))
+        out.print()
     notes: dict[str, list[str]] = {}
     for result in report.results:
         if (remark := remark_on(report, result)) and result not in report.failures:
             notes.setdefault(remark, []).append(result.id)
-    unfinished = not report.complete
-    failures = [r for r in report.failures if not (unfinished and r.case is None and not r.cases)]
-    blocks = [
-        "\n".join(f"{', '.join(names)}: {note}" for note, names in notes.items()),
-        *report.accounts(report.results if report.command == "replay" else failures),
-        "\n".join([*report.scope, report.summary()]),
-    ]
-    for block in filter(None, blocks):
-        out.print("\n" + block, soft_wrap=True)
+    if notes:
+        lines = (f"{', '.join(names)}: {note}" for note, names in notes.items())
+        out.print("\n".join(lines) + "\n", soft_wrap=True)
+    out.print("\n".join([*report.scope, report.summary()]), soft_wrap=True)

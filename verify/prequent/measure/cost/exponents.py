@@ -20,6 +20,8 @@ PATIENCE = 90.0
 _FIRST, _PAIRS, _DEAR_PAIRS = 64, 9, 3
 # A block of rounds should last this long, though it adds no more than this share to t.
 _BLOCK_SECONDS, _BLOCK_SHARE = 0.02, 1 / 128
+# A long batch is cut into calls of about this many seconds, or it might meet the timeout.
+_CALL_SECONDS = 8.0
 
 
 class Doubling(NamedTuple):
@@ -45,15 +47,18 @@ def follow(growth: Growth, fresh: Callable[[], Run], first: int, most_rounds: in
     # On a power of two, so that the doublings end at the same t for every learner.
     rounds = 2 ** int(math.log2(max(_FIRST, min(first, most_rounds // 8))))
     doublings: list[Doubling] = []
+    calls = 1
     while True:
         began = timing.clock()
-        behind.skip(rounds - behind.rounds)
-        ahead.skip(2 * rounds - ahead.rounds)
+        for run, goal in ((behind, rounds), (ahead, 2 * rounds)):
+            for left in range(calls, 0, -1):
+                run.skip((goal - run.rounds) // left)
         reaching = timing.clock() - began
         doublings.append(_timed(behind, ahead))
         timed, rounds = timing.clock() - began - reaching, 2 * rounds
-        steeper = 2 ** max(0.0, doublings[-1].exponent)
+        steeper = 2 ** min(max(0.0, doublings[-1].exponent), 8.0)
         coming = steeper * (2 * reaching + timed)
+        calls = 1 + int(min(2 * steeper * reaching, PATIENCE) / _CALL_SECONDS)
         at_limit = rounds >= most_rounds
         out_of_time = not timing.clock() - start + coming <= PATIENCE
         verdict = judge(doublings, growth.order, at_limit, out_of_time)

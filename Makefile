@@ -2,19 +2,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ASV := $(BIN)/asv
+# One thread a process, as there is already a process a core.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 # What bench-compare compares, and which benchmarks. Fitted exponents are too noisy for it, and
 # asv matches their parameters too, so the pattern stops at the first bracket.
 OLD ?= HEAD~1
 NEW ?= HEAD
 BENCH ?= ^[\w.]+\.time_
 
-.PHONY: audit test libraries lint install bench bench-quick bench-calls bench-compare bench-site bench-peers
+.PHONY: audit test sweeps libraries lint install bench bench-quick bench-calls bench-compare bench-site \
+	bench-peers bench-proofs
 
 audit: .venv/installed
 	$(BIN)/prequent audit $(ARGS)
 
 test: .venv/developing
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not sweep' $(ARGS)
+
+sweeps: .venv/developing
+	$(PYTEST) -m sweep $(ARGS)
 
 libraries: .venv-libraries/installed
 	.venv-libraries/bin/pytest -q tests/libraries $(ARGS)
@@ -45,6 +51,9 @@ bench-site: .asv/machine
 
 bench-peers: .venv-peers/installed
 	.venv-peers/bin/python benchmarks/peers/compare.py $(ARGS)
+
+bench-proofs: .venv-peers/installed
+	.venv-peers/bin/python benchmarks/peers/proofs.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

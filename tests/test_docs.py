@@ -103,6 +103,8 @@ def test_examples(page):
 @each_page
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        if target.startswith("https://"):
+            continue
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:

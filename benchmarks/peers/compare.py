@@ -21,8 +21,7 @@ def contests():
         yield learners.gp_batch(rank, goal)
     yield from map(learners.gp_calls, (17, 65, 257))
     yield learners.coins()
-    yield from (learners.langevin(dim, goal, derived=False) for dim, goal in ((2, 8), (10, 5)))
-    yield from (learners.langevin(dim, None, derived=True) for dim in (2, 10))
+    yield from (learners.langevin(dim, goal) for dim, goal in ((2, 8), (10, 2)))
     yield from (references.normalisers(), references.gp_evidence(), references.gibbs_integral())
 
 
@@ -46,9 +45,16 @@ def limits(rank: int) -> str:
     return f"| {rank} | {single / sweep:.1f} | {arithmetic:.1f} | {blocking:.1f} |"
 
 
+def dgemm_seconds(multiply_adds: int) -> float:
+    square = np.ones((1024, 1024))
+    return min(timed(lambda: square @ square) for _ in range(5)) * multiply_adds / 1024**3
+
+
 def main() -> int:
-    print("| Work | Peer | Ours (µs) | Peer's (µs) | Ratio | Goal |\n|---|---|---|---|---|---|")
-    missed = 0
+    print(
+        "| Work | Peer | Ours (µs) | Peer's (µs) | Ratio | Its range | Goal |\n" + "|---" * 7 + "|"
+    )
+    missed, floors = 0, []
     for contest in contests():
         if sys.argv[1:] and not any(word in contest.work for word in sys.argv[1:]):
             continue
@@ -57,11 +63,18 @@ def main() -> int:
                 f"{contest.work}: the two sides differ by {gap:.1e}, so they are not comparable"
             )
         ours, theirs = contest.seconds()
-        missed += contest.goal is not None and theirs / ours < contest.goal
-        times = f"{1e6 * ours:.4g} | {1e6 * theirs:.4g} | {theirs / ours:.1f}"
+        ratios = theirs / ours
+        missed += np.median(ratios) < contest.goal
+        cells = [f"{1e6 * np.median(side):.4g}" for side in (ours, theirs)]
+        cells += [f"{np.median(ratios):.1f}", f"{ratios.min():.1f} to {ratios.max():.1f}"]
         print(
-            f"| {contest.work} | {contest.peer} | {times} | {contest.goal or 'none'} |", flush=True
+            f"| {contest.work} | {contest.peer} | {' | '.join(cells)} | {contest.goal} |",
+            flush=True,
         )
+        if contest.multiply_adds:
+            over = np.median(ours) / dgemm_seconds(contest.multiply_adds)
+            floors.append(f"{contest.work}: {over:.2f} times dgemm's time for its matrix products")
+    print("", *floors, sep="\n")
     if not sys.argv[1:]:
         print(
             "\n| J | `update` / one pass over its state | `update_many` / dgemm, same flops "

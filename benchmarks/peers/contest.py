@@ -17,10 +17,12 @@ class Contest:
     ours: Callable[[], Any]
     theirs: Callable[[], Any]
     tolerance: float
-    goal: float | None
+    goal: float
     rounds: int = 1
     # Where the peer is random: the same work, made to give our numbers.
     comparable: Callable[[], Any] | None = None
+    # Those of the matrix products in the work, where they set a limit on any implementation.
+    multiply_adds: int = 0
 
     def disagreement(self) -> float:
         ours, theirs = np.asarray(self.ours(), float), np.asarray(self.theirs(), float)
@@ -28,12 +30,10 @@ class Contest:
             theirs = np.asarray(self.comparable(), float)
         return float((np.abs(ours - theirs) / np.maximum(1, np.abs(theirs))).max())
 
-    def seconds(self, repeats: int = 5) -> tuple[float, float]:
-        """Median CPU times a round. The sides take turns, so that drift hits both."""
-        ours, theirs = np.median(
-            [[timed(self.ours), timed(self.theirs)] for _ in range(repeats)], 0
-        )
-        return ours / self.rounds, theirs / self.rounds
+    def seconds(self, repeats: int = 9) -> np.ndarray:
+        """Our CPU times a round, and the peer's. The sides take turns, so that drift hits both."""
+        pairs = [[timed(self.ours), timed(self.theirs)] for _ in range(repeats)]
+        return np.transpose(pairs) / self.rounds
 
 
 def timed(work: Callable[[], Any]) -> float:

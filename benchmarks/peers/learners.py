@@ -7,7 +7,6 @@ import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.sgmcmc.gradients import grad_estimator
 from contest import Contest
 from river import linear_model, proba
 
@@ -102,8 +101,8 @@ def coins() -> Contest:
     )
 
 
-def langevin(dim: int, goal: float | None, *, derived: bool) -> Contest:
-    """The peer has blackjax's own gradient estimator, or else the gradient in closed form."""
+def langevin(dim: int, goal: float) -> Contest:
+    """The peer has the gradient in closed form, which is faster than differentiating the loss."""
     rounds, particles = 1000, 256
     random, radius, penalty = np.random.default_rng(0), 3.0, 0.2
     model = pq.LinearGibbs(loss="logistic", domain=pq.Ball(radius=radius, dim=dim), penalty=penalty)
@@ -118,21 +117,12 @@ def langevin(dim: int, goal: float | None, *, derived: bool) -> Contest:
     def project(theta):
         return theta * radius / jnp.maximum(jnp.linalg.norm(theta), radius)
 
-    def log_prior(theta):
-        outside = theta - jax.lax.stop_gradient(project(theta))
-        return -(convexity * theta @ theta + outside @ outside / plan.smoothing) / 2
-
-    def log_likelihood(theta, row):
-        return jax.nn.log_sigmoid(row[1] * (row[0] @ theta))
-
     def closed_form(theta, batch):
         inputs, labels = batch
         pull = (labels * jax.nn.sigmoid(-labels * (inputs @ theta))) @ inputs
         return pull - convexity * theta - (theta - project(theta)) / plan.smoothing
 
-    gradient = closed_form if derived else grad_estimator(log_prior, log_likelihood, rounds)
-
-    sampler = blackjax.sgld(gradient)
+    sampler = blackjax.sgld(closed_form)
 
     def chain(key, batch):
         def step(theta, key):
@@ -164,10 +154,11 @@ def langevin(dim: int, goal: float | None, *, derived: bool) -> Contest:
 
     return Contest(
         f"`Langevin`, logistic, t = {rounds:,}, d = {dim}",
-        "`blackjax.sgld`, " + ("closed-form gradient" if derived else "`grad_estimator`"),
+        "`blackjax.sgld`, closed-form gradient",
         ours,
         lambda: chains(keys, batch).block_until_ready(),
         tolerance=1e-14,
         goal=goal,
         comparable=with_our_noise,
+        multiply_adds=2 * dim * rounds * particles * plan.steps,
     )

@@ -19,6 +19,7 @@ def learner_file(project):
     Path("learner.py").write_text((project / "examples" / "ridge_learner.py").read_text())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("make", "model", "options"),
     [

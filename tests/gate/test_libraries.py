@@ -10,6 +10,7 @@ import pytest
 import prequent as pq
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("adapter", "model"),
     [

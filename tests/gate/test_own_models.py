@@ -26,7 +26,9 @@ def waits(project):
     return ["--model", "waits.py:Waits"]
 
 
-@pytest.mark.parametrize("name", own.RIGHT)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.sweep if k else ()) for k, n in enumerate(own.RIGHT)]
+)
 def test_a_right_learner_passes(name):
     report = pq.check(*own.RIGHT[name], pattern="agreement" if name == "rigorous" else None)
     assert report.ok, str(report)
@@ -230,6 +232,7 @@ def test_a_field_cannot_take_a_name_that_the_base_uses():
         variant(__annotations__={"outcomes": int})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "blur",
     [
@@ -321,6 +324,7 @@ def test_written_cases_are_traced_from_any_folder(cli, waits, monkeypatch):
     assert cli("replay", ".prequent/trace.agreement.json").returncode == 1
 
 
+@pytest.mark.sweep
 def test_a_log_may_state_moments_and_be_rounded():
     ys = np.random.default_rng(0).exponential(size=20)
     a, b = 2.5 + np.arange(20), 0.7 + np.cumsum(ys) - ys

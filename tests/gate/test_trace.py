@@ -256,6 +256,7 @@ def test_a_bad_model_file(text, message):
         read_model(Path("model.toml"))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", MODELS)
 def test_cases_are_written_for_every_model(cli, kind):
     assert cli("cases", "--model", kind, "out").returncode == 0

@@ -42,7 +42,14 @@ def each(specimens):
     return pytest.mark.parametrize("specimen", specimens, ids=[s.name for s in specimens])
 
 
-@each(RIGHT)
+SAMPLED_MODELS = ("ridge", "gamma-poisson", "hmm", "logistic", "gp")
+FIRST = [next(s for s in RIGHT if s.model.name == name) for name in SAMPLED_MODELS]
+
+
+@pytest.mark.parametrize(
+    "specimen",
+    [pytest.param(s, id=s.name, marks=() if s in FIRST else pytest.mark.sweep) for s in RIGHT],
+)
 def test_a_right_learner_passes(specimen):
     report = pq.check(specimen.make, specimen.model, **specimen.options)
     assert report.ok, str(report)

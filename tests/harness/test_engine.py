@@ -58,7 +58,8 @@ def test_the_verdict_rule(comparison, verdict):
 
 def run(sides, cases=None, **options):
     cases = cases or {"n": st.integers(0, 10_000)}
-    return search(pq.Claim(id="test", sides=sides, cases=cases, **options), {"kind": "file"})
+    claim = pq.Claim(id="test", sides=sides, cases=cases, optimiser_budget=100, **options)
+    return search(claim, {"kind": "file"})
 
 
 def test_a_counterexample_is_shrunk():
@@ -129,6 +130,7 @@ def test_the_seed_alone_fixes_the_cases(tmp_path, monkeypatch):
             cases={"n": st.integers(0, 10**9)},
             sides=lambda n: (seen.append(n) or 0, 1),
             budget=400,
+            optimiser_budget=0,
         )
         search(claim, {}, seed)
         return seen

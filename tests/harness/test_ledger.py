@@ -25,6 +25,7 @@ TIGHT = """
 """.split()  # noqa: SIM905
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", CLAIMS)
 def test_claim(name):
     result = search.search(CLAIMS[name], {"kind": "paper"})

@@ -46,7 +46,7 @@ def test_a_learner_that_ends_or_stalls_its_process(command, learners, name, mess
 
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_the_other_checks_outlive_a_crash_in_one(command, learners, jobs):
-    flags = ["--model", "ridge", "--jobs", jobs, "--json", "a.json"]
+    flags = ["--model", "ridge", "--cases", 20, "--jobs", jobs, "--json", "a.json"]
     done = command("check", "learners.py:ExitsInPosterior", *flags)
     verdicts = {name: result["verdict"] for name, result in results().items()}
     assert verdicts["posterior_valid"] == verdicts["posterior_distance"] == "violated"

@@ -47,6 +47,7 @@ def cluster():
         yield running.scheduler_address
 
 
+@pytest.mark.sweep
 def test_verdicts_do_not_depend_on_the_workers(cluster, project):
     learner = f"{project}/examples/ridge_learner.py:Swapped"
     own = f"{project}/examples/waits.py"

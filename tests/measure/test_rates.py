@@ -6,6 +6,7 @@ from prequent.measure.rates import fitting, gibbs, gp, sequence
 from prequent_reference.exact.gibbs import chain
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("setting", "last"), [("gibbs", 1e6), ("sequence", 1e9), ("gp", 1e9)])
 def test_every_exponent_is_as_predicted(setting, last):
     report = pq.rates(setting)

@@ -1,10 +1,12 @@
 """Strategies for numbers and small laws.
 
 Numbers are drawn as scaled integers, which Hypothesis climbs and shrinks far better than floats.
+Strategies are made once, since Hypothesis takes longer to validate a new one than to draw from it.
 """
 
 import hashlib
 import json
+from functools import cache
 from typing import Any, TypeVar
 
 from hypothesis import strategies as st
@@ -17,16 +19,19 @@ from .codec import encode
 _Item = TypeVar("_Item")
 
 
+@cache
 def steps(low: float, high: float, per_unit: int = 16) -> SearchStrategy[float]:
     """Multiples of 1 / per_unit."""
     return st.integers(round(low * per_unit), round(high * per_unit)).map(lambda k: k / per_unit)
 
 
+@cache
 def scales(low: float, high: float) -> SearchStrategy[float]:
     """Two-digit numbers from 10^low to 10^high, spread evenly in the logarithm."""
     return steps(low, high, 8).map(lambda power: float(f"{10**power:.2g}"))
 
 
+@cache
 def away_from_one(low: float, high: float) -> SearchStrategy[float]:
     """Scales that stay visible: a factor of 1 would hide being dropped, squared or inverted."""
     return scales(low, high).map(lambda value: 0.6 if value == 1 else value)
@@ -36,6 +41,7 @@ def exactly(size: int, items: SearchStrategy[_Item]) -> SearchStrategy[list[_Ite
     return st.lists(items, min_size=size, max_size=size)
 
 
+@cache
 def matrices(rows: int, columns: int, size: float = 1.0) -> SearchStrategy[list[list[float]]]:
     return exactly(rows, exactly(columns, steps(-size, size)))
 

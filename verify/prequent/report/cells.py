@@ -48,6 +48,8 @@ def headings(report: Report) -> list[str]:
         return ["cost", "against", "verdict", "new / old", "limit"]
     if _measures(report):
         return ["claim", "source", "verdict", "measured", "predicted"]
+    if report.command in ("check", "trace"):
+        return ["check", "model", "verdict", "cases", "worst ratio"]
     return ["claim", "source", "verdict", "cases", "worst ratio"]
 
 

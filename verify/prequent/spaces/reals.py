@@ -36,6 +36,10 @@ _PROBE_STEPS = np.array([0.25, -1.0, 2.0, -3.5])
 # Closer to a bound than this share of it, float64 has too few values to integrate over.
 _RESOLVED = 1e-11
 
+# The simplest value is 1, since a stream of zeros shows little.
+_ENTRIES, _USUAL = steps(-3, 1).map(lambda x: x + 1), steps(-4, 2).map(lambda y: y + 1)
+_OUTCOMES = st.one_of(_USUAL, _USUAL, st.sampled_from([0.0, 24.0, -24.0]))
+
 
 @dataclass(frozen=True)
 class Reals(Space):
@@ -82,12 +86,10 @@ class Reals(Space):
         return flat.map(lambda values: self._inside(np.reshape(values, self.shape)).tolist())
 
     def inputs(self) -> SearchStrategy[Any]:
-        # The simplest entry is 1, since a stream of zeros shows little.
-        return self.arrays_of(steps(-3, 1).map(lambda x: x + 1))
+        return self.arrays_of(_ENTRIES)
 
     def outcomes(self) -> SearchStrategy[Any]:
-        usual = steps(-4, 2).map(lambda y: y + 1)
-        return self.arrays_of(st.one_of(usual, usual, st.sampled_from([0.0, 24.0, -24.0])))
+        return self.arrays_of(_OUTCOMES)
 
     def stream(self, pattern: str, rounds: int, random: np.random.Generator) -> Rows:
         xs = random.integers(-16, 17, (rounds, *(self.shape or (1,)))) / 16

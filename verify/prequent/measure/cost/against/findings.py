@@ -44,7 +44,7 @@ class Limit:
         if interval is None:
             return self.pending(measure, "too few timings, or too coarse a clock")
         (low, high), ratio = interval, float(np.median(new / old))
-        ours, theirs = (f"{1e6 * np.median(side) / rounds:.3g} us" for side in (new, old))
+        ours, theirs = (f"{1e6 * np.median(side) / rounds:,.2f} us" for side in (new, old))
         note = (
             f"{_change(ratio, high < 1)} ({low:.2f} to {high:.2f}, 99% interval): {ours} a round, "
             f"and {theirs} at {self.revision}, over the first {rounds:,} rounds"

@@ -110,7 +110,10 @@ class Redirection:
         if found := PathFinder.find_spec(name, path):
             return found
         top, *inner = name.split(".")
-        homes = [*map(Path, self.displaced[top]), *(self.trees.new / layout / top for layout in _LAYOUTS)]
+        homes = [
+            *map(Path, self.displaced[top]),
+            *(self.trees.new / layout / top for layout in _LAYOUTS),
+        ]
         for home in homes if inner[-1] in _GENERATED else ():
             if (file := Path(home, *inner).with_suffix(".py")).is_file():
                 return spec_from_file_location(name, file)

@@ -15,7 +15,7 @@ def ratio_text(ratio: float | None) -> str:
     if ratio >= HUGE_RATIO:
         return "inf"
     # Near the bound the later digits are the news.
-    return f"{ratio:.6f}" if 0.999 < ratio < 1.001 else f"{ratio:.3g}"
+    return f"{ratio:.6f}" if 0.999 < ratio < 1.01 else f"{ratio:.3g}"
 
 
 def failures_first(report: Report) -> list[Result]:
@@ -33,9 +33,11 @@ def remark_on(report: Report, result: Result) -> str:
         return ""
     constant = result.figures.get("best_constant")
     case = textwrap.shorten(", ".join(result.arguments()), _SHOWN, placeholder=" ...")
-    if constant is None or constant != result.ratio:
-        return f"the closest case, {case}, has {result.detail}"
-    return f"the best constant seen is left = {constant:.7g} * right, at {case}"
+    closest = f"the closest case, {case}, has {result.detail}"
+    if constant is None:
+        return closest
+    where = f", at {case}" if constant == result.ratio else f"; {closest}"
+    return f"the best constant seen is left = {constant:.7g} * right{where}"
 
 
 def own_table(report: Report) -> dict[str, Any] | None:

@@ -130,7 +130,7 @@ class Trial:
             hints += tuple(_SEEDED.format(name) for name in json.loads(key) if "seed" in name)
             detail = replace(worst, hints=hints).account
         if verdict == Verdict.HOLDS and worst.ordered:
-            figures = figures | {"best_constant": _best_constant(list(settled.values()))}
+            figures = figures | {"best_constant": _best_constant(list(settled.values()), self.claim.slack)}
         if self.claim.expect == Verdict.REFUTED and verdict == Verdict.VIOLATED:
             verdict = Verdict.REFUTED
         elif self.claim.expect == Verdict.REFUTED and verdict == Verdict.HOLDS:
@@ -163,7 +163,8 @@ class Trial:
         )
 
 
-def _best_constant(comparisons: list[Comparison]) -> float | None:
+def _best_constant(comparisons: list[Comparison], slack: float) -> float | None:
     """The largest c for which some case has surely reached left >= c * right > 0."""
-    ratios = [c.ratio for c in comparisons if c.ordered and c.left > c.error and c.right > 0]
+    bare = (replace(c, right=c.right - slack) for c in comparisons if c.ordered)
+    ratios = [c.ratio for c in bare if min(c.left, c.right) > c.error]
     return max(ratios, default=None)

@@ -131,7 +131,7 @@ def answer(study: Study, ladder: Ladder, tolerance: float) -> Price:
             "being enough says little. Try other inputs, another model or a smaller tolerance."
         )
     lines += [
-        f"The paper's rule: {rule}.",
+        f"Theory's rule for this budget, over T rounds: {rule}.",
         f"Rows: {study.rounds:,} used, in order; {data.skipped:,} skipped for an empty cell"
         + (f"; {data.comments:,} comment lines passed over." if data.comments else "."),
         f"Model, the same for every learner: {study.model!r}",

@@ -17,14 +17,20 @@ def main():
     parser.add_argument("names", nargs="*", help="Only the learners of these names.")
     options = parser.parse_args()
     for title, learners, wanted in (("right", RIGHT, 0), ("faulty", FAULTY, 1)):
-        chosen = [pair for pair in learners if pair[1].__name__ in options.names or not options.names]
+        chosen = [
+            pair for pair in learners if pair[1].__name__ in options.names or not options.names
+        ]
         wrong = 0
         for model, make in chosen:
             report = pq.check(make, model, seed=options.seed, deep=options.deep, save_to=None)
             if report.exit_code != wanted:
                 wrong += 1
-                print(f"{model} {make.__name__}: exit {report.exit_code}. {make.__doc__}", flush=True)
-        print(f"{len(chosen) - wrong} of {len(chosen)} {title} learners got their verdict", flush=True)
+                print(
+                    f"{model} {make.__name__}: exit {report.exit_code}. {make.__doc__}", flush=True
+                )
+        print(
+            f"{len(chosen) - wrong} of {len(chosen)} {title} learners got their verdict", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -88,7 +88,14 @@ def test_a_statement_listed_as_false_must_be_refuted():
 
 
 @pytest.mark.parametrize(
-    "sides", [lambda n: (1 / n, 2), lambda n: True, lambda n: [], lambda m: (0, 1)]
+    "sides",
+    [
+        lambda n: (1 / n, 2),
+        lambda n: True,
+        lambda n: [],
+        lambda n: [(1, 0), (3, 2)],
+        lambda m: (0, 1),
+    ],
 )
 def test_a_broken_claim_is_neither_a_pass_nor_a_violation(sides):
     result = run(sides)

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -22,7 +23,7 @@ SIMPLEX = arrays(float, 3, elements=st.floats(0.1, 1)).map(lambda p: p / p.sum()
 
 
 def overflowing_softplus(x):
-    with np.errstate(over="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         return np.log(1 + np.exp(x))
 
 
@@ -82,6 +83,12 @@ def test_sides_that_are_all_within_rounding_are_undecided(sides):
         (UNIT, lambda x: pq.close(np.log(1 + x), np.log1p(x), 1e-9)),
         (UNIT, lambda x: (x / 2, math.log(1 + float(x)))),
         ({"x": st.floats(0, 1e3)}, lambda x: (overflowing_softplus(x), x + 1)),
+        ({"x": st.floats(0, 1e3)}, lambda x: (overflowing_softplus(np.array([0.0, +x])), x + 1)),
+        (
+            {"x": st.floats(40, 50)},
+            lambda x: (1, np.log(np.exp(np.array([0, -x])).sum()) * np.exp(x + 1)),
+        ),
+        ({"x": st.floats(1e200, 1e300)}, lambda x: (2 * x * x, x * x + x * x)),
         ({"x": st.floats(1e-9, 3)}, lambda x: ((1 - np.cos(x)) / x**2, 0.5)),
         ({"x": st.floats(1, 1e18)}, lambda x: (0.5, (x + 1) - x)),
         ({"x": TENTHS}, lambda x: (np.log(2 * x) - np.log(2) - np.log(x), (x - 1) ** 2)),
@@ -112,6 +119,12 @@ def test_magnified_rounding_is_no_violation_in_code_that_balls_cannot_run(cosine
     near = [x * (1 + k / 1000) for k in range(200)]
     failing = [point for point in near if pq.at_most(*claim.sides(point)).verdict == "violated"]
     assert rerun(claim, {}, {"x": failing[0]}).verdict != "violated"
+
+
+def test_an_overflow_is_no_violation_but_a_true_infinity_is():
+    overflow = judged({"x": st.floats(800, 900)}, lambda x: (overflowing_softplus(float(x)), x + 1))
+    assert (overflow.verdict, "after an overflow" in overflow.detail) == ("undecided", True)
+    assert judged(UNIT, lambda x: (special.rel_entr(0.5, float(x)), 1e3)).verdict == "violated"
 
 
 def test_a_wave_or_a_kink_is_not_taken_for_rounding():

@@ -1,5 +1,6 @@
 """Sampled sides: no unlucky seed makes a violation, and a false claim is still refuted."""
 
+import functools
 import math
 
 import numpy as np
@@ -62,6 +63,36 @@ def test_a_false_one_is_refuted_and_replays(sides):
     assert result.verdict == "violated", str(result)
     again = rerun(pq.Claim("test", sides, LEVELS), {}, decode(result.case["arguments"]))
     assert (again.verdict, again.detail) == ("violated", result.detail)
+
+
+@functools.cache
+def body(t):
+    return pq.probability(lambda rng, size: rng.standard_normal(size) < t)
+
+
+def after_a_rerun(t):
+    yield pq.at_most(t - t, 0.0)
+    yield pq.at_most(pq.probability(lambda rng, size: rng.standard_normal(size) < 2), 1.1)
+    yield pq.at_most(pq.probability(lambda rng, size: rng.normal(-t, 1, size) > 0), 0.6)
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [
+        lambda t: [pq.at_most(body(t), 1.1), pq.at_most(tail(t), 0.6)],
+        after_a_rerun,
+        lambda t: (math.log(tail(t / 3)), math.log(special.ndtr(-t / 3))),
+        lambda t: [pq.at_most(tail(1), 0.9), pq.at_most(1e-17 * t, np.log(1 + 2e-17 * t))],
+    ],
+)
+def test_no_sample_loses_its_error_or_gets_anothers(sides):
+    result = run(sides)
+    assert result.verdict == "holds", str(result)
+
+
+def test_an_estimate_may_not_become_a_float():
+    result = run(lambda t: (float(tail(t)), special.ndtr(-t)))
+    assert (result.trouble, "would drop a sample's error" in result.detail) == (2, True)
 
 
 def test_events_too_rare_to_see_are_undecided():

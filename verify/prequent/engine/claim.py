@@ -17,7 +17,7 @@ from . import tolerances
 from .comparison import Comparison, Verdict, at_most, severity
 from .numbers import seed_from
 from .rounding import FULL_EFFORT, Reruns, is_doubtful
-from .sampling import BATCHES, Experiment
+from .sampling import BATCHES, Experiment, keeping_intervals
 
 Case: TypeAlias = dict[str, Any]
 Comparisons: TypeAlias = Iterable[Comparison]
@@ -126,7 +126,7 @@ class Claim:
             with raised_effort(effort), experiment.running():
                 comparison = decisive(self._examined(case, experiment), size)
             if experiment.draws:
-                return self._sampled(case, size, experiment)
+                return self._sampled(case, size, experiment.seed)
             errors.append(comparison.error)
             if comparison.verdict != Verdict.UNDECIDED:
                 break
@@ -138,16 +138,23 @@ class Claim:
     def _examined(self, case: Callable[[], Case], experiment: Experiment) -> Iterator[Comparison]:
         reruns = Reruns(self._compare, case, exact_inputs=self.over is not None)
         for place, comparison in enumerate(self._compare(case())):
-            doubtful = is_doubtful(comparison) and not experiment.draws
+            doubtful = is_doubtful(comparison) and (comparison.only_floats or not experiment.draws)
             yield reruns.examine(place, comparison) if doubtful else comparison
 
-    def _sampled(self, case: Callable[[], Case], size: float, first: Experiment) -> Comparison:
+    def _sampled(
+        self, case: Callable[[], Case], size: float, seed: Callable[[], int]
+    ) -> Comparison:
         """Draw more while the case looks like a violation that its interval does not yet show."""
-        for experiment in (first, *(Experiment(first.seed, batches) for batches in BATCHES[1:])):
-            with raised_effort(1), experiment.running():
-                found = list(self._compare(case()))
-            with raised_effort(1), experiment.running(likely=True):
-                suspect = decisive(self._compare(case())).verdict == Verdict.VIOLATED
+
+        def judged(experiment: Experiment, likely: bool) -> list[Comparison]:
+            with raised_effort(1), experiment.running(likely), keeping_intervals():
+                return list(self._examined(case, experiment))
+
+        for experiment in (Experiment(seed, batches) for batches in BATCHES):
+            found = judged(experiment, likely=False)
+            suspect = decisive(found).verdict == Verdict.UNDECIDED and (
+                decisive(judged(experiment, likely=True)).verdict == Verdict.VIOLATED
+            )
             worst = decisive((_within_noise(c, suspect) for c in found), size)
             if worst.verdict != Verdict.UNDECIDED or worst.needs_size:
                 break
@@ -200,6 +207,8 @@ def claim(id: str, source: str = "", **options: Any) -> Callable[[Callable[..., 
 def comparisons_in(answer: Any) -> Iterator[Comparison]:
     """Whatever a claim's sides return, as comparisons."""
     pair = isinstance(answer, tuple | list) and len(answer) == 2
+    if pair and all(isinstance(side, tuple) and len(side) == 2 for side in answer):
+        raise TypeError("two pairs are ambiguous: return pq.at_most for each, or two arrays")
     if pair and not isinstance(answer[0], Comparison):
         answer = at_most(*answer)
     for item in answer if isinstance(answer, Iterable) else [answer]:

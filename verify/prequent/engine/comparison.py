@@ -90,6 +90,11 @@ class Comparison:
         return "\n".join([self.note, *(f"hint: {hint}" for hint in self.hints)])
 
     @property
+    def only_floats(self) -> bool:
+        """Whether neither side brought an error of its own."""
+        return self.plain and self.error <= 3 * tolerances.PLAIN_FLOAT * max(self.size, self.right)
+
+    @property
     def verdict(self) -> Verdict:
         excess = self.left - self.right
         if excess > self.error:
@@ -165,10 +170,11 @@ def _enclosed(side: Any) -> tuple[Enclosure, bool]:
 def _beyond_floats(left: Enclosure, right: Enclosure, what: str) -> Comparison | None:
     """Balls that float64 cannot hold may still be plainly in order."""
     ours, theirs = left.ball(), right.ball()
-    if not (ours < theirs or ours > theirs):
+    tied = abs(ours - theirs) < tolerances.TIE * abs(theirs)
+    if not (ours < theirs or ours > theirs or tied):
         return None
     note = f"left {ours.str(10, radius=False)}, right {theirs.str(10, radius=False)}"
-    sides = (0.0, 1.0) if ours < theirs else (math.inf, 1.0)
+    sides = (0.0, 1.0) if ours < theirs or tied else (math.inf, 1.0)
     return Comparison(*sides, 0.0, f"{what}: {note}" if what else note)
 
 

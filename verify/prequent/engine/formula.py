@@ -7,16 +7,20 @@ a variable, such as `if` or `float()`, raises `Unprovable`.
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from numbers import Rational
+from functools import partial
+from numbers import Rational, Real
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from prequent_reference.exact import Enclosure
 
+from .stand_ins import StandIn
+
 # Whole powers up to this are defined for negative numbers too.
 _LARGEST_POWER = 1024
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+_NO_LIMIT = {"maximum": -math.inf, "minimum": math.inf}
 _BRANCH = (
     "they compare a variable, as `if`, max, min and np.where do; "
     "use np.maximum, np.minimum and abs, or split the box"
@@ -97,7 +101,7 @@ def _refusing(cause: str) -> Callable[..., NoReturn]:
     return method
 
 
-class Formula:
+class Formula(StandIn):
     """Stands in for a float while the sides are recorded."""
 
     def __init__(self, tape: Tape, place: int) -> None:
@@ -108,38 +112,20 @@ class Formula:
         return self.tape.steps[self.place]
 
     def apply(self, name: str, *operands: Any) -> "Formula":
-        """The function of this name, as numpy or scipy.special has it."""
+        if name in _COMPARISONS:
+            self.tape.refuse(_BRANCH)
         if name not in FUNCTIONS:
             self.tape.refuse(f"they call {name}, a function that the proof does not know")
+        if name in _NO_LIMIT:
+            kept = [a for a in operands if not (isinstance(a, float) and a == _NO_LIMIT[name])]
+            operands = (kept[0], kept[-1]) if kept else operands
         return FUNCTIONS[name](*map(self.tape.formula, operands))
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
-        if method != "__call__" or options:
-            self.tape.refuse(f"they call {ufunc.__name__} in a way that the proof does not know")
-        if ufunc.__name__ in _COMPARISONS:
-            self.tape.refuse(_BRANCH)
-        arrays = [np.array(operand, dtype=object) for operand in operands]
-        each = np.frompyfunc(lambda *entry: self.apply(ufunc.__name__, *entry), len(arrays), 1)
-        return each(*arrays)
-
     def __getattr__(self, name: str) -> Callable[..., "Formula"]:
-        # On an array of objects, numpy calls the method that has its function's name.
-        if name not in FUNCTIONS:
-            raise AttributeError(f"a variable of a proof has no {name!r}")
-        return lambda *others: self.apply(name, self, *others)
-
-    def clip(self, low: Any = None, high: Any = None, out: None = None) -> "Formula":
-        raised = self if low is None else self.apply("maximum", self, low)
-        return raised if high is None else self.apply("minimum", raised, high)
-
-    def conjugate(self) -> "Formula":
-        return self
+        return partial(self.apply, name, self) if name in FUNCTIONS else super().__getattr__(name)
 
     def __neg__(self) -> "Formula":
         return self.apply("negative", self)
-
-    def __pos__(self) -> "Formula":
-        return self
 
     def __abs__(self) -> "Formula":
         return self.apply("absolute", self)
@@ -151,10 +137,18 @@ class Formula:
     __pow__, __rpow__ = _operator("power"), _operator("power", swapped=True)
     __mod__, __floordiv__ = _operator("remainder"), _operator("floor_divide")
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __bool__ = _refusing(_BRANCH)
-    __float__ = __int__ = __index__ = __complex__ = __round__ = __hash__ = _refusing(
+    __hash__ = _refusing("they use a variable as a key, as a cache does")
+    __float__ = __int__ = __index__ = __complex__ = __round__ = _refusing(
         "they turn a variable into a plain number, as float() and `from math import` do; "
         "use numpy's functions"
     )
+
+
+Real.register(Formula)  # So that `np.isscalar` sends it the way of a float.
+
+
+def _maximum(first: Formula, second: Formula) -> Formula:
+    return first if first.place == second.place else first.tape.record("maximum", first, second)
 
 
 def _basic(name: str) -> Callable[..., Formula]:
@@ -198,12 +192,13 @@ def _normal_cdf(x: Formula) -> Formula:
 
 
 _BASIC = (
-    "add subtract divide negative absolute maximum sqrt exp expm1 log log1p sin cos sinh cosh "
+    "add subtract divide negative absolute sqrt exp expm1 log log1p sin cos sinh cosh "
     "tanh arcsin arctan arcsinh arctanh erf erfc expit softplus xlogx gammaln psi"
 )
 FUNCTIONS: dict[str, Callable[..., Formula]] = {
     **{name: _basic(name) for name in _BASIC.split()},
     "multiply": _multiply,
+    "maximum": _maximum,
     "power": _power,
     "float_power": _power,
     "positive": lambda x: x,

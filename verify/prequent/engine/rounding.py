@@ -26,7 +26,8 @@ from prequent_reference.models.base import Description
 from . import tolerances
 from .comparison import Comparison, Verdict
 from .roughness import roughness
-from .traced import Traced, TracedArray, tracing, widened
+from .stand_ins import StandInArray
+from .traced import Traced, tracing, widened
 
 # 2,304 bits: a sum keeps the least float64 beside the largest.
 FULL_EFFORT = 18
@@ -73,8 +74,16 @@ class Reruns:
         if exact is not None:
             return _within_rounding(exact) if exact.verdict == Verdict.UNDECIDED else exact
         if not math.isfinite(comparison.left - comparison.right + comparison.error):
-            return comparison
+            return self._infinite(place, comparison)
         return self._with_measured_rounding(place, comparison)
+
+    def _infinite(self, place: int, comparison: Comparison) -> Comparison:
+        """A side is infinite, and that is a violation only if no overflow or underflow made it."""
+        with np.errstate(over="raise", under="raise"):
+            is_meant = len(self._run(lambda number: number)) > place
+        if is_meant or comparison.verdict != Verdict.VIOLATED:
+            return comparison
+        return replace(comparison, error=math.inf, note=f"{comparison.note}, after an overflow")
 
     def _with_measured_rounding(self, place: int, comparison: Comparison) -> Comparison:
         moved = [other for run in self._on_moved_inputs if (other := _at(run, place))]
@@ -192,7 +201,7 @@ def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind != "b":
         entries = [change(entry) for entry in value.ravel().tolist()]
         if any(isinstance(entry, Traced) for entry in entries):
-            return np.array(entries, dtype=object).reshape(value.shape).view(TracedArray)
+            return np.array(entries, dtype=object).reshape(value.shape).view(StandInArray)
         return np.array(entries, dtype=value.dtype).reshape(value.shape)
     if isinstance(value, Description):
         # The constructor refuses traced numbers, which ends that attempt.

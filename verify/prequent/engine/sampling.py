@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
+from unittest import mock
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,7 @@ from prequent_reference.exact import Enclosure
 from prequent_reference.models.validation import Floats, InputError, frozen_array, positive, whole
 
 from . import journal, tolerances
+from .stand_ins import math_taking
 
 Sampler: TypeAlias = Callable[[np.random.Generator, int], ArrayLike]
 DRAWS = 2**14
@@ -36,7 +38,7 @@ class _Estimate(NamedTuple):
 
 
 class Experiment:
-    """The samples of one case, in the order in which its sides ask for them.
+    """The noise of one case. Each run of its sides draws the same samples, in the order asked.
 
     Attributes:
         draws: The size of the largest sample so far; 0 if the sides have asked for none.
@@ -44,12 +46,11 @@ class Experiment:
 
     def __init__(self, seed: Callable[[], int], batches: int = 1) -> None:
         self.seed, self.batches, self.draws = seed, batches, 0
-        self._estimates: list[_Estimate] = []
         self._asked, self._likely = 0, False
 
     @contextmanager
     def running(self, likely: bool = False) -> Iterator[None]:
-        """Run the sides once. A second run sees the same samples."""
+        """With `likely`, the sides get the narrow intervals that raise suspicion."""
         self._asked, self._likely = 0, likely
         token = _EXPERIMENT.set(self)
         try:
@@ -60,13 +61,25 @@ class Experiment:
     def mean(
         self, sampler: Sampler, draws: int, estimate: Callable[[Floats], _Estimate]
     ) -> Enclosure:
-        if self._asked == len(self._estimates):
-            random = np.random.default_rng([self.seed(), self.batches, self._asked])
-            batches = [_batch(sampler, random, draws) for _ in range(self.batches)]
-            self._estimates.append(estimate(np.concatenate(batches)))
-            self.draws = max(self.draws, draws * self.batches)
-        found, self._asked = self._estimates[self._asked], self._asked + 1
+        self._asked += 1
+        random = np.random.default_rng([self.seed(), self.batches, self._asked])
+        batches = [_batch(sampler, random, draws) for _ in range(self.batches)]
+        self.draws = max(self.draws, draws * self.batches)
+        found = estimate(np.concatenate(batches))
         return found.likely if self._likely else found.sure
+
+
+@contextmanager
+def keeping_intervals() -> Iterator[None]:
+    """`math` then carries an estimate's interval along, and `float()` may not drop it."""
+
+    def as_float(value: Enclosure) -> float:
+        if not value.rigorous:
+            raise InputError("sides", "float() would drop a sample's error; use numpy's functions")
+        return value.mid
+
+    with math_taking(Enclosure), mock.patch.object(Enclosure, "__float__", as_float):
+        yield
 
 
 _EXPERIMENT: ContextVar[Experiment | None] = ContextVar("experiment", default=None)

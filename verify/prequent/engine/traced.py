@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from numbers import Rational, Real
 from typing import Any
 from unittest import mock
@@ -18,11 +17,7 @@ from prequent_reference.exact.balls import ball
 from prequent_reference.exact.elementary import FUNCTIONS, power
 
 from . import tolerances
-
-# The functions of `math`, where numpy and scipy have other names for them.
-_RENAMED = {"lgamma": "gammaln", "pow": "power"} | {
-    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-}
+from .stand_ins import StandIn, standing_in
 
 
 class Untraceable(Exception):
@@ -31,7 +26,11 @@ class Untraceable(Exception):
 
 def widened(value: Any) -> arb:
     """A float with room for the roundings that made it. Short binary fractions had none."""
-    if isinstance(value, Rational) or (abs(value) < 2**32 and value * 2**10 % 1 == 0):
+    if (
+        isinstance(value, Rational)
+        or math.isinf(value)
+        or (abs(value) < 2**32 and value * 2**10 % 1 == 0)
+    ):
         return ball(value)
     return ball(value) * arb(1, tolerances.PLAIN_FLOAT)
 
@@ -43,10 +42,6 @@ def _ball_of(operand: Any) -> arb:
     if isinstance(operand, Traced | Enclosure):
         return operand.ball()
     return _CONSTANTS.get()(operand)
-
-
-def _applied(function: Callable[..., arb], *operands: Any) -> "Traced":
-    return Traced(function(*map(_ball_of, operands)))
 
 
 def _binary(operation: Callable[[arb, arb], Any]) -> Callable[["Traced", Any], Any]:
@@ -81,28 +76,7 @@ def _estimated(ufunc: np.ufunc, *operands: Any) -> "Traced":
     return Traced(arb(value, error) if math.isfinite(value + error) else arb.nan())
 
 
-def _ufunc(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-    """scipy's functions refuse arrays of objects, so they are applied here, entry by entry."""
-    arrays = [np.asarray(operand, dtype=object) for operand in operands]
-    if "out" in options:
-        options["out"] = tuple(np.asarray(array) for array in options["out"])
-    if ufunc.__name__ in FUNCTIONS and method in ("__call__", "reduce") and "out" not in options:
-        known = partial(_applied, FUNCTIONS[ufunc.__name__])
-        ufunc = np.frompyfunc(known, ufunc.nin, 1, identity=ufunc.identity)
-    elif not any("O" in loop for loop in ufunc.types) and "d" * ufunc.nin + "->d" in ufunc.types:
-        ufunc = np.frompyfunc(partial(_estimated, ufunc), ufunc.nin, 1)
-    result = getattr(ufunc, method)(*arrays, **options)
-    is_traced = isinstance(result, np.ndarray) and result.dtype == object
-    return result.view(TracedArray) if is_traced else result
-
-
-class TracedArray(np.ndarray[Any, Any]):
-    """An array of `Traced` numbers."""
-
-    __array_ufunc__ = _ufunc
-
-
-class Traced:
+class Traced(StandIn):
     """Stands in for a float. Whatever would drop its error raises `Untraceable`."""
 
     def __init__(self, value: arb) -> None:
@@ -111,11 +85,17 @@ class Traced:
     def ball(self) -> arb:
         return self.value
 
-    def __getattr__(self, name: str) -> Callable[..., "Traced"]:
-        # On a plain array of objects, numpy calls the method that has its function's name.
+    def apply(self, name: str, *operands: Any) -> "Traced":
         if name not in FUNCTIONS:
-            raise AttributeError(name)
-        return partial(_applied, FUNCTIONS[name], self)
+            raise Untraceable
+        return Traced(FUNCTIONS[name](*map(_ball_of, operands)))
+
+    def apply_ufunc(self, ufunc: np.ufunc, *operands: Any) -> Any:
+        if ufunc.__name__ in FUNCTIONS or ufunc.__name__ in ("clip", "conjugate"):
+            return super().apply_ufunc(ufunc, *operands)
+        if any("O" in loop for loop in ufunc.types):  # Such as a comparison, which has an operator.
+            return ufunc(*(np.full((), operand, dtype=object) for operand in operands))
+        return _estimated(ufunc, *operands)
 
     def __float__(self) -> float:
         raise Untraceable
@@ -134,10 +114,6 @@ class Traced:
     def __abs__(self) -> "Traced":
         return Traced(abs(self.value))
 
-    def conjugate(self) -> "Traced":
-        return self
-
-    __array_ufunc__ = _ufunc
     __add__ = __radd__ = _binary(operator.add)
     __mul__ = __rmul__ = _binary(operator.mul)
     __sub__ = _binary(operator.sub)
@@ -155,31 +131,11 @@ class Traced:
 
 
 @contextmanager
-def math_taking(kind: Any) -> Iterator[None]:
-    """Let the functions of `math` take a stand-in, which has them as methods by numpy's names."""
-
-    def accepting(name: str, original: Callable[..., float]) -> Callable[..., Any]:
-        def function(*operands: Any) -> Any:
-            if not isinstance(operands[0], kind):
-                return original(*operands)
-            if name == "log" and len(operands) == 2:
-                return function(operands[0]) / function(0 * operands[0] + operands[1])
-            return getattr(operands[0], _RENAMED.get(name, name))(*operands[1:])
-
-        return function
-
-    names = [name for name in (*FUNCTIONS, *_RENAMED) if hasattr(math, name)]
-    patches: dict[str, Any] = {name: accepting(name, getattr(math, name)) for name in names}
-    with mock.patch.multiple(math, **patches):
-        yield
-
-
-@contextmanager
 def tracing(constants: Callable[[Any], arb]) -> Iterator[None]:
     """`constants` encloses the code's own floats. Enclosures are kept from becoming floats."""
     token = _CONSTANTS.set(constants)
     try:
-        with math_taking(Traced), mock.patch.object(Enclosure, "__float__", Traced.__float__):
+        with standing_in(), mock.patch.object(Enclosure, "__float__", Traced.__float__):
             yield
     finally:
         _CONSTANTS.reset(token)

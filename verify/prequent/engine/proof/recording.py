@@ -13,7 +13,7 @@ from ..comparison import Comparison
 from ..errors import describe_error, trail_of
 from ..formula import Formula, Step, Tape, Unprovable
 from ..sampling import Experiment
-from ..traced import math_taking
+from ..stand_ins import standing_in
 from .bounds import Problem
 from .intervals import Ranges, Undefined
 from .smooth import needed_for
@@ -36,13 +36,16 @@ def problems_of(claim: Claim) -> list[Problem] | str:
         return "\n".join([f"the sides are not a formula: {refusal}", *trail_of(refusal)])
     except Exception as error:
         return f"the sides are not a formula: on its variables they raised {describe_error(error)}"
-    return _disagreement(claim, problems) or problems
+    try:
+        return _disagreement(claim, problems) or problems
+    except Exception as error:
+        return f"at a point of the box, the sides raised {describe_error(error)}"
 
 
 def _recorded(claim: Claim) -> list[Problem]:
     over, experiment = claim.over or {}, Experiment(lambda: 0)
     tape = Tape(len(over), MOST_STEPS)
-    with math_taking(Formula), experiment.running():
+    with standing_in(), experiment.running():
         answer = claim.sides(**dict(zip(over, tape.variables, strict=True)))
         gaps = [_gap(tape, comparison) for comparison in comparisons_in(answer)]
     if experiment.draws:
@@ -59,7 +62,8 @@ def _gap(tape: Tape, comparison: Comparison) -> Formula:
     if not comparison.ordered:
         tape.refuse("they use pq.close, and only inequalities are proved")
     # Neither side has a variable in it.
-    return tape.formula(comparison.left) + comparison.error - comparison.right
+    error = 0.0 if comparison.only_floats else comparison.error
+    return tape.formula(comparison.left) + error - comparison.right
 
 
 def _steps_of(result: Formula) -> tuple[Step, ...]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from hypothesis.errors import UnsatisfiedAssumption
 
 from prequent_reference.models.validation import InputError
@@ -94,7 +95,9 @@ class Trial:
     def watching(self) -> Iterator[None]:
         """Turn an exception into a result, so that the other claims still run."""
         try:
-            yield
+            # An overflow in a user's sides is examined, and need not be announced a thousand times.
+            with np.errstate(all="ignore") if self.is_users else nullcontext():
+                yield
         except NotApplicable as reason:
             self.stopped = replace(self._about(None), verdict=Verdict.SKIPPED, detail=str(reason))
         except (KeyboardInterrupt, journal.Stopped):
@@ -130,7 +133,9 @@ class Trial:
             hints += tuple(_SEEDED.format(name) for name in json.loads(key) if "seed" in name)
             detail = replace(worst, hints=hints).account
         if verdict == Verdict.HOLDS and worst.ordered:
-            figures = figures | {"best_constant": _best_constant(list(settled.values()), self.claim.slack)}
+            figures = figures | {
+                "best_constant": _best_constant(list(settled.values()), self.claim.slack)
+            }
         if self.claim.expect == Verdict.REFUTED and verdict == Verdict.VIOLATED:
             verdict = Verdict.REFUTED
         elif self.claim.expect == Verdict.REFUTED and verdict == Verdict.HOLDS:

@@ -19,7 +19,7 @@ CAUGHT_BY = {
     "normalised": "unnormalised scalar_constant no_base_measure plug_in",
     "batch_equals_online": "batch_swaps_prior batch_restarts batch_drops_remainder "
     "batch_scored_at_once batch_loses_repeats batch_ages_reversed batch_adds_prior_again "
-    "batch_counts_once batch_drops_copies",
+    "batch_counts_once batch_drops_copies batch_keeps_cache",
     "thousands_of_rows": "switches_method",
     "order_invariance": "overwrites_repeat",
     "predict_is_pure": "cache_ignores_input learns_last_query predict_shrinks",

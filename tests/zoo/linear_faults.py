@@ -100,6 +100,25 @@ class BatchRestarts(Information):
         super().update_many(xs, ys)
 
 
+class BatchKeepsCache(Covariance):
+    """The law at the last input is cached, and only `update` clears the cache."""
+
+    cached: tuple[bytes, Normal] | None = None
+
+    def predict(self, x: Floats) -> Normal:
+        if self.cached is None or self.cached[0] != x.tobytes():
+            self.cached = x.tobytes(), super().predict(x)
+        return self.cached[1]
+
+    def update(self, x: Floats, y: float) -> float:
+        loss, self.cached = super().update(x, y), None
+        return loss
+
+    def update_many(self, xs: Floats, ys: Floats) -> None:
+        for x, y in zip(xs, ys, strict=True):
+            self.learn(x, y)
+
+
 class BatchDropsRemainder(Information):
     """A long batch is taken in blocks of 16 rows, and the last part block is lost."""
 
@@ -246,6 +265,7 @@ FAULTY = (
     *specimens(Ridge, PriorNudged, PrecisionForVariance, PenaltyWithoutNoise, SdForVariance),
     *specimens(Ridge, NoiseLeftOut, ScoredAfterLearning, NeverLearns, Unnormalised, FlooredDensity),
     *specimens(Ridge, BatchSwapsPrior, BatchRestarts, BatchDropsRemainder, BatchScoredAtOnce),
+    *specimens(Ridge, BatchKeepsCache),
     *specimens(Ridge, PackedWrongly, MeanField, Indefinite, ClipsOutliers, SkipsZeroOutcome),
     *specimens(Ridge, RaisesOnZeroRow, UndeclaredFloat32, NarrowDraws, SharedNoise),
     *specimens(Ridge, WindsUp, contracts_only=True),

@@ -70,6 +70,7 @@ def batch_equals_online(trial: Trial) -> Comparisons:
     for first in sorted({0, last // 3, min(1, last - 1)}):
         driver = trial.fresh()
         driver.learn_each(xs[:first], ys[:first])
+        driver.read(xs[last], ys[last])  # Whatever this caches, the batch must clear.
         losses = driver.learn_many(xs[first:last], ys[first:last])
         after = driver.play(xs[last:], ys[last:])
         comparison = trial.yardstick.against_twin(after, _from(online, last), labels, last)

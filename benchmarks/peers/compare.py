@@ -65,7 +65,7 @@ def main() -> int:
         ours, theirs = contest.seconds()
         ratios = theirs / ours
         missed += np.median(ratios) < contest.goal
-        cells = [f"{1e6 * np.median(side):.4g}" for side in (ours, theirs)]
+        cells = [f"{float(f'{1e6 * np.median(side):.4g}'):,g}" for side in (ours, theirs)]
         cells += [f"{np.median(ratios):.1f}", f"{ratios.min():.1f} to {ratios.max():.1f}"]
         print(
             f"| {contest.work} | {contest.peer} | {' | '.join(cells)} | {contest.goal} |",

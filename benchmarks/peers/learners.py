@@ -40,7 +40,7 @@ def gp_batch(rank: int, goal: float) -> Contest:
     rows = jnp.asarray(features), jnp.asarray(ys)
     return Contest(
         f"`SparseGP.update_many`, J = {rank}",
-        "`jax.lax.scan` of (52)",
+        "`jax.lax.scan` of the textbook update",
         lambda: pq.SparseGP(GP, rank).update_many(xs, ys),
         lambda: scan(rows).block_until_ready(),
         tolerance=1e-9,

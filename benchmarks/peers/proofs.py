@@ -5,6 +5,7 @@ left - right is above the slack. Each of its set-ups is tried, and the quickest 
 """
 
 import multiprocessing
+import sys
 import time
 from types import SimpleNamespace
 
@@ -54,8 +55,14 @@ def with_codac(sides, over, to_a_fixed_point):
     once = codac.CtcInverse(gap, codac.Interval(SLACK, codac.oo))
     box = codac.IntervalVector([list(ends) for ends in over.values()])
     paving = codac.pave(box, codac.CtcFixpoint(once) if to_a_fixed_point else once, 1e-9)
-    assert all(part.is_empty() for part in paving.boxes(codac.PavingOut.outer))
-    return time.process_time() - start
+    seconds = time.process_time() - start
+    left_over = [part for part in paving.boxes(codac.PavingOut.outer) if not part.is_empty()]
+    print(
+        f"codac took {seconds:.1f} s, and left {len(left_over)} boxes",
+        left_over[:2],
+        file=sys.stderr,
+    )
+    return np.inf if left_over else seconds
 
 
 def within_patience(*arguments):

@@ -1,5 +1,6 @@
 """Right learners pass, and faulty ones fail at the check that is meant to catch them."""
 
+import numpy as np
 import pytest
 
 import prequent as pq
@@ -102,3 +103,12 @@ def test_a_hint_appears_only_if_it_fits(name, hint):
         check
     ].detail
     assert hint in detail if hint else "hint" not in detail
+
+
+def test_a_wide_law_of_counts_is_summed_within_its_error():
+    """Two climbs end a count apart, and their strides then interleave."""
+    (specimen,) = (s for s in RIGHT if s.name == "gamma-poisson.saddle_point")
+    learner = specimen.make(pq.GammaPoisson(shape=3.25, rate=3e-05))
+    learner.update_many([1, 1], [19784, 19813])
+    total = pq.spaces.Counts().integral(lambda y: learner.loss(1, int(y)), np.array([19784, 19813]))
+    assert abs(total.mid - 1) <= total.radius < 1e-3

@@ -332,9 +332,12 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
     commit()
     (scratch := tmp_path / "scratch").mkdir()
     words = [sys.executable, "-m", "prequent", "cost", "adapter.py:Learner", "--model", "ridge"]
-    with subprocess.Popen(
-        [*words, "--against", "HEAD"], env=os.environ | {"TMPDIR": str(scratch)}
-    ) as run:
+    options = {
+        "env": os.environ | {"TMPDIR": str(scratch)},
+        # A shell's background job ignores Ctrl-C, and children inherit that.
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    }
+    with subprocess.Popen([*words, "--against", "HEAD"], **options) as run:
         while run.poll() is None and not (started.exists() and started.read_text()):
             time.sleep(0.05)
         run.send_signal(signal.SIGINT)

@@ -172,7 +172,11 @@ def operator_rate(
 
 
 @claim(
-    "gp.divergence_rate", "Lemma D.7 (101), on regular designs", cases=gp.even_designs(), budget=30
+    "gp.divergence_rate",
+    "Lemma D.7 (101), on regular designs",
+    cases=gp.even_designs(),
+    budget=30,
+    optimiser_budget=150,
 )
 def divergence_rate(
     model: SpectralGP, shares: list[int], truth: list[float], visits: int

@@ -92,6 +92,16 @@ def _coins(draw: st.DrawFn) -> Case:
     }
 
 
+# The learnt coordinate is common and far from its prior, so a mistake in learning it shows.
+_TWO_COINS: Case = {
+    "model": SequenceModel(family="bernoulli", bound=1.0, smoothness=4.0, prior_scale=0.5),
+    "weights": [8, 1],
+    "truth": [0.875, 0.0],
+    "rank": 1,
+    "rounds": 5,
+}
+
+
 class _Coin:
     """One Bernoulli coordinate, in each state (N, S) that it can reach."""
 
@@ -129,7 +139,9 @@ class _Coin:
         ]
 
 
-@claim("sequence.penalty", "Theorem 2.3, Algorithm 2", cases=_coins(), budget=12)
+@claim(
+    "sequence.penalty", "Theorem 2.3, Algorithm 2", cases=_coins(), examples=[_TWO_COINS], budget=12
+)
 def truncated(
     model: SequenceModel, weights: list[int], truth: list[float], rank: int, rounds: int
 ) -> Comparisons:

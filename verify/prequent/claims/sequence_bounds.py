@@ -206,7 +206,9 @@ def _relative(left: Enclosure, right: Any) -> Comparison:
     return at_most(left / float(right), 1.0, f"in units of the bound, {right:.6g}")
 
 
-@claim("sequence.contraction", "Theorem 4.5, (33)", cases=_populations, budget=10)
+@claim(
+    "sequence.contraction", "Theorem 4.5, (33)", cases=_populations, budget=10, optimiser_budget=30
+)
 def contraction(model: SequenceModel, decay: float, share: float, horizon: int) -> Comparison:
     """eps_t^2 is at most the sum (66), with the constants of Lemmas C.2 and C.3."""
     sums = _Sums(model, decay, share, horizon)

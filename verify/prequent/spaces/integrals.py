@@ -147,8 +147,14 @@ def sum_over_counts(loss: Function, starts: list[float], weight: Function | None
     terms = np.array([masses[k] * (weight(k) if weight else 1.0) for k in counts.tolist()])
     # The trapezoid rule is the sum itself where no count is passed over.
     fine = np.trapezoid(terms, counts) + (terms[0] + terms[-1]) / 2
-    sparse = np.r_[False, np.diff(counts)[1:] > 1, False] & (np.arange(len(counts)) % 2 == 1)
-    coarse = np.trapezoid(terms[~sparse], counts[~sparse]) + (terms[0] + terms[-1]) / 2
+    # Strides from two modes can interleave, so each half of the counts is left out in turn.
+    gaps = np.diff(counts) > 1
+    sparse, odd = np.r_[False, gaps[:-1] | gaps[1:], False], np.arange(len(counts)) % 2 == 1
+    ends = (terms[0] + terms[-1]) / 2
+    rules = (
+        np.trapezoid(terms[kept], counts[kept]) + ends for kept in (~sparse | odd, ~sparse | ~odd)
+    )
+    coarse = max(rules, key=lambda total: abs(total - fine))
     if weight and tail > tolerances.MOMENT_TAIL * abs(fine):
         return Enclosure.estimate(math.nan, math.inf)
     return Enclosure.estimate(fine + tail, abs(fine - coarse) + tail)

@@ -5,7 +5,6 @@ left - right is above the slack. Each of its set-ups is tried, and the quickest 
 """
 
 import multiprocessing
-import sys
 import time
 from types import SimpleNamespace
 
@@ -53,16 +52,12 @@ def with_codac(sides, over, to_a_fixed_point):
     left, right = sides(functions, variables[0], variables[1])
     gap = codac.AnalyticFunction([variables], left - right)
     once = codac.CtcInverse(gap, codac.Interval(SLACK, codac.oo))
-    box = codac.IntervalVector([list(ends) for ends in over.values()])
-    paving = codac.pave(box, codac.CtcFixpoint(once) if to_a_fixed_point else once, 1e-9)
-    seconds = time.process_time() - start
-    left_over = [part for part in paving.boxes(codac.PavingOut.outer) if not part.is_empty()]
-    print(
-        f"codac took {seconds:.1f} s, and left {len(left_over)} boxes",
-        left_over[:2],
-        file=sys.stderr,
-    )
-    return np.inf if left_over else seconds
+    contractor = codac.CtcFixpoint(once) if to_a_fixed_point else once
+    boxes = [codac.IntervalVector([list(ends) for ends in over.values()])]
+    while boxes:  # A paving can leave a small box, which a second one removes.
+        paving = codac.pave(boxes.pop(), contractor, 1e-9)
+        boxes += [part for part in paving.boxes(codac.PavingOut.outer) if not part.is_empty()]
+    return time.process_time() - start
 
 
 def within_patience(*arguments):

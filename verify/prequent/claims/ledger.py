@@ -182,6 +182,8 @@ def audit(
                 progress,
             )
             report = replace(report, results=[save_failure(r, save_to) for r in report.results])
+    if not chosen and (rates := _rates(file, pattern)):
+        return replace(report, results=rates)
     return replace(report, scope=tuple(_scope(report, entries, file, pattern)))
 
 
@@ -196,7 +198,18 @@ def _scope(
         yield f"{len(report.results) - boxed} of them have no box, and were only searched."
     elif boxed and not report.settings["prove"]:
         yield f"{boxed} of them have a box, on which --prove would try to prove them."
-    if file is None and pattern:
-        for source, setting in RATE_SOURCES.items():
-            if matches(pattern, source):
-                yield f"The rate in {source} is measured by: prequent rates -k {setting}"
+    yield from (f"{rate.source}: {rate.detail}." for rate in _rates(file, pattern))
+
+
+def _rates(file: str | Path | None, pattern: str | None) -> list[Result]:
+    """The paper's rates that a pattern names, which another command measures."""
+    return [
+        Result(
+            id="rate",
+            source=source,
+            verdict=Verdict.SKIPPED,
+            detail=f"its exponent is measured by `prequent rates -k {setting}`",
+        )
+        for source, setting in RATE_SOURCES.items()
+        if file is None and pattern and matches(pattern, source)
+    ]

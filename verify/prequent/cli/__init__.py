@@ -19,12 +19,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    paper.audit,
-    paper.rates,
     gate.check,
     gate.trace,
     gate.cases,
     measure.cost,
+    paper.audit,
+    paper.rates,
     measure.price,
     paper.replay,
 ):

@@ -122,7 +122,7 @@ def check(
     junit: Junit = None,
     html: Html = None,
 ) -> None:
-    """Gate a learner written in Python. package.module:NAME works too."""
+    """Compare a learner written in Python with exact Bayes. package.module:NAME works too."""
     from .. import gate
     from ..gate.request import StreamFile
 
@@ -173,7 +173,7 @@ def trace(
     junit: Junit = None,
     html: Html = None,
 ) -> None:
-    """Gate a learner in any language, from the log of its predictions."""
+    """Check a learner in any language, from its log of predictions."""
     from .. import gate
 
     def work(_: "Progress") -> "Report":
@@ -200,7 +200,7 @@ def cases(
     seed: Seed = 0,
     timeout: Timeout = 60.0,
 ) -> None:
-    """Write hard input streams, with their model files, for your program to replay."""
+    """Write hard streams, with model files, for such a learner."""
     from prequent_reference.models import InputError
 
     from ..engine.runner import supervising

@@ -51,7 +51,7 @@ def cost(
     junit: Junit = None,
     html: Html = None,
 ) -> None:
-    """Gate time and memory against their order, or against a git revision."""
+    """Catch a learner that has become slower, or that slows down."""
     from ..measure.cost import cost
 
     work = partial(
@@ -104,7 +104,7 @@ def price(
     junit: Junit = None,
     html: Html = None,
 ) -> None:
-    """What each budget costs in loss, against exact Bayes, on your data."""
+    """Find how rough an approximation your data allow."""
     from ..files.dataset import read_dataset
     from ..measure.price import price_of, request
 

@@ -29,7 +29,7 @@ def audit(
     junit: Junit = None,
     html: Html = None,
 ) -> None:
-    """Audit the paper's claims and the built-in learners, or your own claims."""
+    """Refute or prove your inequalities, or audit the paper."""
     from .. import claims
 
     work = partial(
@@ -66,7 +66,7 @@ def rates(
     junit: Junit = None,
     html: Html = None,
 ) -> None:
-    """Measure contraction, tracking and regret exponents against theory.
+    """Measure the rates of convergence that the paper predicts.
 
     -k picks settings: gibbs, sequence or gp.
     """

@@ -100,7 +100,7 @@ def show(report: Report) -> None:
     failures = [r for r in report.failures if not (unfinished and r.case is None and not r.cases)]
     for account in report.accounts(report.results if report.command == "replay" else failures):
         out.print(account + "\n", soft_wrap=True)
-    if report.results:
+    if [result.id for result in report.results] not in ([], ["load"]):
         out.print(_ledger(report))
         out.print()
     notes: dict[str, list[str]] = {}

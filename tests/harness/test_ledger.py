@@ -158,3 +158,8 @@ def test_the_smallest_cases_are_cases_of_the_general_claims():
 
     cut = stats.truncnorm(-1.5 - 0.3, 2 - 0.3, loc=0.3)
     assert smallest_cases.second_moment.sides(0.3, 1.5, 2)[0] == pytest.approx(cut.moment(2))
+
+
+def test_equal_singular_covariances_are_a_tie():
+    factor = [[-0.9375] * 2] * 2
+    assert CLAIMS["transport.trace_norm"].sides(factor, factor).verdict == "holds"

@@ -370,7 +370,7 @@ def test_workers_change_nothing_and_progress_is_shown(command):
     (proved, _) = json.loads(Path("r.json").read_text())["results"]
     assert (proved["verdict"], proved["detail"]) == ("proved", alone["a"].detail)
     assert "left <= right + 1e-05 for all p in [0, 1], t in [-8, 8]" in done.stdout
-    assert "1 of them have no box, and were only searched" in done.stdout
+    assert "no box, which were only searched: 1." in done.stdout
     assert "% of the box is left" in done.stderr
 
 

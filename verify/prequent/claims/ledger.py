@@ -195,9 +195,9 @@ def _scope(
     yield f"Both sides were compared for {judged} of the {len(entries)} claims in {where}."
     boxed = sum(entries[result.id].has_box for result in report.results)
     if report.settings["prove"] and boxed < len(report.results):
-        yield f"{len(report.results) - boxed} of them have no box, and were only searched."
+        yield f"Claims with no box, which were only searched: {len(report.results) - boxed}."
     elif boxed and not report.settings["prove"]:
-        yield f"{boxed} of them have a box, on which --prove would try to prove them."
+        yield f"Claims with a box, which --prove would try to prove: {boxed}."
     yield from (f"{rate.source}: {rate.detail}." for rate in _rates(file, pattern))
 
 

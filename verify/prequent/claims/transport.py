@@ -58,7 +58,7 @@ def trace_norm(first: list[list[float]], second: list[list[float]]) -> Compariso
     f, g = matrix(first), matrix(second)
     a, b = f * f.transpose(), g * g.transpose()
     bound = (root(a.trace()) + root(b.trace())) * root(squared_bures(f, g))
-    return at_most(nuclear_norm(a - b), bound)
+    return at_most(nuclear_norm(a - b), bound.nonnegative_part())
 
 
 @st.composite

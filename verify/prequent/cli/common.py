@@ -61,6 +61,8 @@ def _obstacle(path: Path, taken: list[Path]) -> str:
 
     if path.is_dir():
         return "is a folder"
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # From Python 3.13, nothing else here notices a loop of links.
     for other in taken:
         same = path.samefile(other) if path.exists() and other.exists() else False
         if (same or path.resolve() == other.resolve()) and not path.is_char_device():

@@ -232,6 +232,9 @@ def at_most(left: Any, right: Any, what: str = "") -> Comparison:
         plain=left_plain or right_plain,
         ordered=True,
     )
+    # Rounding to float64 widens balls that only touch, as 0 does a ball that is never negative.
+    if comparison.verdict == Verdict.UNDECIDED and not comparison.plain:
+        comparison = replace(comparison, tie=bool(left.ball() <= right.ball()))
     return _sized(comparison)
 
 

@@ -37,5 +37,8 @@ def logistic(dim):
 class Sampler(pq.Langevin):
     """A batch runs the chain once, at its end, so that a late round is quick to reach."""
 
+    def update(self, x, y):
+        return super().update_many([x], [y])[0]
+
     def update_many(self, xs, ys):
         self.catch_up(xs, ys)

@@ -193,6 +193,43 @@ def test_that_test_sees_a_wrong_derivative(monkeypatch):
     assert unsound_bounds("tanh", 24)[1]
 
 
+def bounds_too_low_at_kinks(trials):
+    """Every kink passes through the box, and some lie inside others."""
+    source, too_low = np.random.default_rng(0), 0
+    for _ in range(trials):
+        weights, signs = source.normal(size=(4, 3)), source.choice([-2, -1, 1], size=3)
+        width, shift = source.choice([1, 0.1, 1e-3]), source.uniform(0.1, 0.9, size=2)
+        if source.random() < 0.5:
+            weights[1] = source.choice([-1, 2]) * weights[0]
+
+        def sides(x, y, weights=weights, signs=signs):
+            a, b, c, d = (np.sin(u * x + v * y) + w * x * y for u, v, w in weights)
+            kinked = abs(a), np.maximum(b, 0), np.minimum(abs(a), c)
+            return sum(sign * term for sign, term in zip(signs, kinked, strict=True)), d
+
+        box = {name: (-width * s, width * (1 - s)) for name, s in zip("xy", shift, strict=True)}
+        (problem,) = _recorded(pq.Claim("kinks", sides, over=box))
+        with precision():
+            upper = Bounder(problem._replace(slack=-math.inf))(problem.box).upper
+        left, right = sides(*np.meshgrid(*(np.linspace(*ends, 60) for ends in box.values())))
+        too_low += (left - right).max() > upper + 1e-14 * width
+    return too_low
+
+
+def test_no_point_of_a_box_with_kinks_exceeds_its_bound():
+    assert bounds_too_low_at_kinks(150) == 0
+
+
+def test_that_test_sees_a_condition_on_the_wrong_side(monkeypatch):
+    from prequent.engine.proof import bounds
+
+    def reversed_conditions(piece, conditions, radii, relaxed=bounds.relaxed):
+        return relaxed(piece, [each.plus(-2, each) for each in conditions], radii)
+
+    monkeypatch.setattr(bounds, "relaxed", reversed_conditions)
+    assert bounds_too_low_at_kinks(30) > 0
+
+
 @pytest.mark.parametrize("size", [1, 2, 3, 4])
 def test_the_bound_on_a_quadratic_is_never_too_low(size):
     source = np.random.default_rng(size)
@@ -244,6 +281,8 @@ UNIT, SQUARE = {"x": (0, 1)}, {"x": (0, 1), "y": (0, 1)}
         (PINSKER, {"p": (0.01, 0.99), "q": (0.01, 0.99)}, 1e-6),
         ("lambda x, y: (np.sqrt(x * y), (x + y) / 2)", SQUARE, 1e-4),
         ("lambda x, y: (abs(x + y), abs(x) + abs(y))", {"x": (-3, 2), "y": (-1, 3)}, 1e-9),
+        ("lambda x, y: (abs(np.tanh(x) - np.tanh(y)), abs(x - y))", SQUARE, 1e-5),
+        ("lambda x, y: (abs(abs(x) - abs(y)), abs(x - y))", {"x": (-3, 2), "y": (-1, 3)}, 1e-12),
         ("lambda x, y: (np.minimum(x, y), np.clip(x, 0.2, 2))", SQUARE, 1e-9),
         ("lambda x, p: (x**p, 1 + p * (x - 1))", {"x": (0, 2), "p": (0.5, 0.75)}, 1e-4),
         ("lambda x: (special.entr(x), math.exp(-1))", UNIT, 1e-12),

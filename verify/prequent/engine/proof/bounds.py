@@ -5,20 +5,18 @@ quadratic, with the Hessian enclosed over the box, whose error falls as the cube
 kink that crosses the box is tried both ways, since at each point one of the two is the formula.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 from flint import arb
 
-from ..formula import Formula, Step, Tape
-from .intervals import Box, Interval, Ranges, Undefined
+from ..formula import Step
+from .intervals import Box, Ranges, Undefined
+from .kinks import Kinks, Piece, relaxed
 from .quadratic import peak
-from .smooth import Expansion, Smooth, needed_for
+from .smooth import Expansion, needed_for
 
-_KINKS, _MOST_CROSSING = ("absolute", "maximum"), 3
 # A cause must explain this share of a bound's excess, to decide which side is halved.
 _TELLING = 0.25
 
@@ -65,8 +63,7 @@ class Bounder:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._ranges = problem, Ranges(problem.steps)
-        self._kinks = [k for k, step in enumerate(problem.steps) if step.operation in _KINKS]
-        self._smooth = cache(self._branch)
+        self._kinks = Kinks(problem.steps, len(problem.box))
         used = needed_for(problem.steps, [len(problem.steps) - 1])
         self._lengths = [(high - low) * (k in used) for k, (low, high) in enumerate(problem.box)]
 
@@ -78,44 +75,33 @@ class Bounder:
         upper = _above(ranges[-1][1])
         if upper <= self.problem.slack:
             return Bound(upper, box)
-        sides = [self._side(self.problem.steps[kink], ranges) for kink in self._kinks]
-        return self._expanded(box, upper, sides) or self._unexpanded(box, upper)
+        return self._expanded(box, upper, *self._kinks.pieces(ranges)) or self._unexpanded(
+            box, upper
+        )
 
-    def _side(self, kink: Step, ranges: Sequence[Interval]) -> bool | None:
-        """Whether the first operand is the larger throughout; None if the kink crosses the box."""
-        first = ranges[kink.operands[0]]
-        second = ranges[kink.operands[1]] if kink.operation == "maximum" else (arb(0), arb(0))
-        return True if first[0] >= second[1] else False if first[1] <= second[0] else None
-
-    def _branch(self, sides: tuple[bool, ...]) -> Smooth:
-        tape, chosen = Tape(len(self.problem.box)), dict(zip(self._kinks, sides, strict=True))
-        made: list[Formula] = []
-        for place, step in enumerate(self.problem.steps):
-            operands = [made[k] for k in step.operands]
-            if place not in chosen:
-                made.append(tape.record(step.operation, *operands, value=step.value))
-            elif chosen[place]:
-                made.append(operands[0])
-            else:
-                made.append(operands[1] if step.operation == "maximum" else -operands[0])
-        return Smooth(tape, made[-1].place, len(self.problem.box))
-
-    def _expanded(self, box: Box, upper: float, sides: Sequence[bool | None]) -> Bound | None:
-        if sides.count(None) > _MOST_CROSSING:
-            return None
+    def _expanded(
+        self, box: Box, upper: float, pieces: Sequence[Piece], crossing: Sequence[int]
+    ) -> Bound | None:
         centre = [arb(middle) for middle in centre_of(box)]
         radii = [
             (c - low).max(high - c).upper() for c, (low, high) in zip(centre, box, strict=True)
         ]
         balls = [arb(c, radius) for c, radius in zip(centre, radii, strict=True)]
-        branches = itertools.product(*([True, False] if side is None else [side] for side in sides))
-        expansions = []
-        for branch in branches:
-            if (expansion := self._smooth(branch).expand(centre, balls)) is None:
+        free = [k for k, radius in enumerate(radii) if radius > 0]
+        expansions, bounds = [], []
+        for piece in pieces:
+            if (expansion := piece.formula.expand(centre, balls)) is None:
                 return None
             expansions.append(expansion)
-        free = [k for k, radius in enumerate(radii) if radius > 0]
-        taylor, errors = max(_taylor(expansion, radii, free) for expansion in expansions)
+            bound = _taylor(expansion, radii, free)
+            if crossing and bound[0] > self.problem.slack:
+                conditions = (piece.condition(kink).expand(centre, balls) for kink in crossing)
+                sharper = relaxed(expansion, [each for each in conditions if each], radii)
+                bound = min(bound, _taylor(sharper, radii, free))
+            bounds.append(bound)
+        if not bounds:
+            return None
+        taylor, errors = max(bounds)
         if (upper := min(upper, taylor)) <= self.problem.slack:
             return Bound(upper, box)
         if (face := _highest_face(box, expansions, radii, free)) != box:

@@ -179,6 +179,19 @@ class Expansion(NamedTuple):
     slopes: list[arb]
     hessian: list[list[arb]]
 
+    def plus(self, multiplier: float, other: "Expansion") -> "Expansion":
+        factor = arb(multiplier)
+
+        def added(ours: Sequence[arb], theirs: Sequence[arb]) -> list[arb]:
+            return [a + factor * b for a, b in zip(ours, theirs, strict=True)]
+
+        return Expansion(
+            self.value + factor * other.value,
+            added(self.gradient, other.gradient),
+            added(self.slopes, other.slopes),
+            [added(*rows) for rows in zip(self.hessian, other.hessian, strict=True)],
+        )
+
 
 class Smooth:
     """`result` is a step of the tape, whose first steps are the variables."""

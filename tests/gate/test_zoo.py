@@ -29,7 +29,7 @@ CAUGHT_BY = {
     "independence": "shared_tally",
     "posterior_valid": "drifts_asymmetric indefinite leaves_domain",
     "posterior_distance": "packed_wrongly narrow_draws shared_noise factor_transposed sines_first "
-    "outcome_variance noise_scaled_by_step variance_lacks_one posterior_by_start zeros_floored "
+    "outcome_variance noise_scaled_by_step variance_lacks_one posterior_by_start "
     "posterior_already_aged filtered_for_next posterior_left_whitened mode_for_mean count_variance "
     "scale_matrix_for_covariance",
     "smoothed": "backward_transposed smoother_keeps_filtered_cov smoother_looks_one_ahead",

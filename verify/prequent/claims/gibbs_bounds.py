@@ -65,7 +65,7 @@ _horizons = st.builds(
 )
 
 
-@claim("gibbs.contraction", "Theorem 3.7, (18)", cases=_horizons, budget=25)
+@claim("gibbs.contraction", "Theorem 3.7, (18)", cases=_horizons, budget=60)
 def contraction(model: LinearGibbs, design: Case, rounds: int) -> Comparison:
     """eps_t^2 is within Lemma B.1's bound at beta >= eta lambda t and g^2 = E|grad U_t|^2."""
     stream = gibbs.stream_of(model, design)

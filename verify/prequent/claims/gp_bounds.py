@@ -174,9 +174,9 @@ def operator_rate(
 @claim(
     "gp.divergence_rate",
     "Lemma D.7 (101), on regular designs",
-    cases=gp.even_designs(),
-    budget=30,
-    optimiser_budget=150,
+    cases=gp.even_designs() | gp.faint_designs(),
+    budget=100,
+    optimiser_budget=300,
 )
 def divergence_rate(
     model: SpectralGP, shares: list[int], truth: list[float], visits: int

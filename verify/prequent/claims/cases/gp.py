@@ -69,6 +69,15 @@ def gaussian_pairs(draw: DrawFn) -> Case:
 
 
 @st.composite
+def narrowed_pairs(draw: DrawFn) -> Case:
+    """Q is P with less spread, and both are far from the truth. The remainder of (41) then rules."""
+    noise_sd, bias = draw(away_from_one(-1, 1)), draw(scales(0, 5))
+    spread, kept = noise_sd * draw(scales(-2, 0)), draw(steps(0, 1))
+    first, second = ({"bias": [bias], "factor": [[sd]]} for sd in (spread, kept * spread))
+    return {"noise_sd": noise_sd, "site_weights": [1.0], "first": first, "second": second}
+
+
+@st.composite
 def designs(draw: DrawFn) -> Case:
     """Visits to equally spaced sites, and a true function with a few coefficients."""
     sites = draw(st.sampled_from([3, 5, 9, 17]))
@@ -101,3 +110,16 @@ def even_designs(draw: DrawFn) -> Case:
     shares = draw(st.one_of(st.just([1] * sites), exactly(sites, st.integers(2, 3))))
     model = draw(models(quietest=-1.5).filter(lambda model: model.smoothness > 1))
     return {"model": model, "shares": shares, "truth": truth, "visits": round(draw(scales(0, 5)))}
+
+
+@st.composite
+def faint_designs(draw: DrawFn) -> Case:
+    """Even designs that say little beside the prior, where dropping its tail costs the most."""
+    sites = draw(st.sampled_from([33, 17]))
+    model = SpectralGP(
+        smoothness=draw(steps(1.25, 2, 4)),
+        noise_sd=draw(scales(0, 1)),
+        amplitude=draw(scales(-1, 0)),
+    )
+    visits = round(draw(scales(0, 3)))
+    return {"model": model, "shares": [1] * sites, "truth": [0.0] * sites, "visits": visits}

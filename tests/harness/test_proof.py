@@ -256,7 +256,7 @@ def audited(source, **options):
     """The claims are searched only a little, so that the proof has to do the work."""
     Path("claims.py").write_text(
         "import functools, math\nimport numpy as np\nfrom scipy import special\n"
-        "import prequent as pq\n"
+        "from math import log\nfrom scipy.special import rel_entr\nimport prequent as pq\n"
         "Claim = functools.partial(pq.Claim, budget=3, optimiser_budget=0)\n"
         + textwrap.dedent(source)
     )
@@ -298,6 +298,10 @@ UNIT, SQUARE = {"x": (0, 1)}, {"x": (0, 1), "y": (0, 1)}
         ("lambda x: (special.entr(np.array([x, 1 - x])).sum(), 0.7)", UNIT, 0),
         ("lambda x: (np.clip(np.array([x, -x]), 0, np.inf), math.pow(2, x))", UNIT, 0),
         ("lambda x: (math.hypot(1, x, x) if np.isscalar(x) else 9, math.log(9, 2 + x))", UNIT, 0),
+        ("lambda x, y: (np.sum(np.array([[x, y], [y, x]])), 5)", SQUARE, 0),
+        ("lambda x: (rel_entr([x, 1 - x], [0.5, 0.5]).sum(), 0.7)", UNIT, 0),
+        ("lambda x: (np.max([0, x]), np.logaddexp.reduce([0, x, 0]))", UNIT, 0),
+        ("lambda x: (log(1 + x), np.exp([0, x]).mean())", UNIT, 0),
         ("lambda x: (0, x**2)", {"x": (-1, 2)}, 0),
         ("lambda x, y: (x, 2 * y)", {"x": (0, 1), "y": (1, 1)}, 0),
     ],
@@ -317,6 +321,7 @@ def test_a_true_inequality_is_proved(sides, over, slack):
         ("lambda x: (1 / (1 + (1e12 * (x - 1 / 7))**2), 0.5)", UNIT),
         ("lambda x, y: (1e-24 - (x - 0.3141)**2 - (y - 0.2718)**2, 0)", SQUARE),
         ("lambda x, y: (2 / (1 + (1e12 * (x - 0.3141))**2) + y * (1 - y), 2.2)", SQUARE),
+        ("lambda x, y: (1e-12, np.hypot(x - 0.3712345678912, y - 0.3712345678912))", SQUARE),
         ("lambda x: ([x, 1e-12 - abs(x - 0.3141)], [2, 0])", UNIT),
     ],
 )
@@ -347,6 +352,8 @@ def test_a_violation_that_is_1e_12_wide_is_found_and_replays(sides, over, cli):
         ("lambda x: (x * np.random.random(), 2)", "change from one call"),
         ("lambda x: (x * pq.Enclosure(1.0, 0.5), 2)", "Enclosure"),
         ("lambda x: pq.close(1.0, 1.0, 1e-9)", "pq.close"),
+        ("lambda x: pq.close(np.sin(x) ** 2 + np.cos(x) ** 2, 1, 1e-9)", "pq.close"),
+        ("lambda x: (pq.Bernoulli(x).p, 2)", "got a variable of the proof"),
         ("lambda x: (pq.probability(lambda r, n: r.random(n) < 0.5), 2)", "draw a sample"),
         (
             "lambda x: (-1 / (x - 0.3141)**2, 2)",

@@ -4,6 +4,7 @@ import math
 import pickle
 import warnings
 from fractions import Fraction
+from math import log
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special
 from scipy.linalg import expm
+from scipy.special import xlogy
 
 import prequent as pq
 from prequent.engine.search import rerun, search
@@ -50,6 +52,11 @@ def judged(cases, sides, seed=0):
         ({"v": arrays(float, 2, elements=TINY["x"])}, lambda v: (special.xlogy(1, 1 + v), v / 2)),
         (UNIT, lambda x: (special.expit(x) * (1 + 1e-9), special.expit(x))),
         (UNIT, lambda x: (special.expit(x) + (x == 0), 1)),
+        (TINY, lambda x: (log(1 + x), x / 2)),
+        (TINY, lambda x: (xlogy([1, 1], [1 + x, 1]).sum(), x / 2)),
+        (TINY, lambda x: (2 * E(x), E(x))),
+        (UNIT, lambda x: (Fraction(1, 3) + Fraction(1, 10**14), Fraction(1, 3))),
+        ({"x": st.floats(1e200, 1e300)}, lambda x: (x**2, x**2 / 2)),
     ],
 )
 def test_a_false_claim_is_violated_however_small_its_sides(cases, sides):
@@ -90,6 +97,9 @@ def test_sides_that_are_all_within_rounding_are_undecided(sides):
         ),
         ({"x": st.floats(1e200, 1e300)}, lambda x: (2 * x * x, x * x + x * x)),
         ({"x": st.floats(1e-9, 3)}, lambda x: ((1 - np.cos(x)) / x**2, 0.5)),
+        ({"x": st.floats(1e200, 1e300)}, lambda x: (x**2, 2 * x**2)),
+        ({"x": st.floats(1e-200, 1e-180)}, lambda x: (1, 1 / x**2)),
+        ({"x": TENTHS}, lambda x: (E(x) * 0.1 * 0.1 * 0.1 * 1000 - x, E(x - 30) ** 2)),
         ({"x": st.floats(1, 1e18)}, lambda x: (0.5, (x + 1) - x)),
         ({"x": TENTHS}, lambda x: (np.log(2 * x) - np.log(2) - np.log(x), (x - 1) ** 2)),
         ({"p": SIMPLEX}, lambda p: (p.sum() - 1, abs(p[0] - p[1]))),
@@ -135,6 +145,79 @@ def test_a_wave_or_a_kink_is_not_taken_for_rounding():
         assert judged({"x": st.floats(0.3, 1)}, sides).verdict == "violated"
 
 
+KL, COIN = pq.exact.kl, pq.Bernoulli
+
+
+def kl_is_convex(p, q, r, w):
+    mixed = KL(COIN(w * p + (1 - w) * q), COIN(r))
+    return mixed, w * KL(COIN(p), COIN(r)) + (1 - w) * KL(COIN(q), COIN(r))
+
+
+def merging_loses_kl(p, q):
+    merged = (pq.Categorical([law.p[0] + law.p[1], law.p[2]]) for law in (p, q))
+    return KL(*merged), KL(p, q)
+
+
+def le_cam(p, q):
+    h = pq.exact.hellinger(p, q)
+    return pq.exact.total_variation(p, q), h * math.sqrt(2 - h**2)
+
+
+def kl_near_a_fair_coin(e):
+    return KL(COIN(0.5 + e), COIN(0.5)) / E(e) ** 2, E(2.1)
+
+
+@pytest.mark.parametrize(
+    ("sides", "case"),
+    [
+        (kl_is_convex, {"p": 0.49, "q": 0.49, "r": 0.5, "w": 0.01}),
+        (
+            merging_loses_kl,
+            {"p": pq.Categorical([0, 0, 1]), "q": pq.Categorical([0.95, 0.042, 0.008])},
+        ),
+        (le_cam, {"p": COIN(0.47), "q": COIN(0.53)}),
+        (kl_near_a_fair_coin, {"e": 7e-17}),
+    ],
+)
+def test_rounding_on_the_way_into_an_enclosure_is_no_violation(sides, case):
+    assert pq.at_most(*sides(**case)).verdict == "violated"
+    assert rerun(pq.Claim("test", sides, examples=[case]), {}, case).verdict != "violated"
+
+
+def test_a_tight_inequality_between_divergences_holds():
+    assert (
+        judged(dict.fromkeys("pqw", UNIT["x"]) | {"r": st.just(0.5)}, kl_is_convex).verdict
+        == "holds"
+    )
+
+
+def test_a_rounded_input_is_counted_once():
+    """Balls about p make 1 - p + p e^t uncertain by 1e-13, and the sides differ by 7e-15."""
+
+    def verdict(share):
+        def sides(p, t):
+            return np.log(1 - p + p * np.exp(t)) - p * t, share * t**2 / 8
+
+        return rerun(pq.Claim("test", sides, examples=[{}]), {}, {"p": 0.50001, "t": 1e-3}).verdict
+
+    assert [verdict(1), verdict(1 - 1e-7)] == ["holds", "violated"]
+
+
+def test_infinities_that_are_meant_are_a_tie():
+    assert judged(UNIT, lambda x: [special.rel_entr(0.5, float(x))] * 2).verdict == "holds"
+
+
+def test_a_real_division_by_zero_is_still_an_error():
+    result = rerun(pq.Claim("test", lambda x: (0, 1 / x), examples=[{}]), {}, {"x": 0.0})
+    assert "ZeroDivisionError" in result.detail
+
+
+def test_what_a_rerun_replaces_is_put_back():
+    judged(TINY, lambda x: (log(1 + x), x / 2))
+    assert (log, xlogy) == (math.log, special.xlogy)
+    assert {type(f) for f in (np.exp, xlogy)} == {np.ufunc}
+
+
 def golden_thompson(a, b):
     return np.trace(expm(a + b)), np.trace(expm(a) @ expm(b))
 
@@ -165,3 +248,7 @@ def test_an_enclosure_holds_what_it_was_given():
     third = pickle.loads(pickle.dumps(E(1.0) / 3))
     assert (third.mid, third.rigorous) == (1 / 3, True)
     assert third.radius >= abs(Fraction(1, 3) - Fraction(1 / 3))
+
+
+def test_an_enclosure_beyond_float64_prints_its_value():
+    assert str(E(1000.0).exp()).startswith("1.970071114017047")

@@ -101,7 +101,11 @@ class Enclosure:
         return self.mid
 
     def __str__(self) -> str:
-        return f"{self.mid!r} +/- {self.radius:.1e}" + ("" if self.rigorous else " (estimate)")
+        too_large = math.isnan(self.mid) and self.ball().is_finite()
+        shown = (
+            self.ball().str(17).strip("[]") if too_large else f"{self.mid!r} +/- {self.radius:.1e}"
+        )
+        return shown + ("" if self.rigorous else " (estimate)")
 
     __add__ = __radd__ = _lifted(operator.add)
     __mul__ = __rmul__ = _lifted(operator.mul)

@@ -147,7 +147,13 @@ class SiteLaw(NamedTuple):
         )
 
 
-@claim("gp.stability", "Theorem 5.1", cases=gp.gaussian_pairs() | gp.narrowed_pairs(), budget=200, optimiser_budget=250)
+@claim(
+    "gp.stability",
+    "Theorem 5.1",
+    cases=gp.gaussian_pairs() | gp.narrowed_pairs(),
+    budget=200,
+    optimiser_budget=250,
+)
 def gaussian(noise_sd: float, site_weights: list[float], first: Case, second: Case) -> Comparison:
     """M(Q) - M(P) <= (5 eps alpha / 4 + 5 alpha^2 / 8) / s2 + vbar eps^2 / (2 s2^2)."""
     noise, p, q = (

@@ -136,10 +136,18 @@ class Claim:
         return (c.allowing(self.slack) for c in comparisons_in(self.sides(**arguments)))
 
     def _examined(self, case: Callable[[], Case], experiment: Experiment) -> Iterator[Comparison]:
-        reruns = Reruns(self._compare, case, exact_inputs=self.over is not None)
-        for place, comparison in enumerate(self._compare(case())):
-            doubtful = is_doubtful(comparison) and (comparison.only_floats or not experiment.draws)
-            yield reruns.examine(place, comparison) if doubtful else comparison
+        reruns = Reruns(self.sides, self._compare, case, exact_inputs=self.over is not None)
+        place = 0
+        try:
+            for found in self._compare(case()):
+                doubtful = is_doubtful(found) and (found.only_floats or not experiment.draws)
+                yield reruns.examine(place, found) if doubtful else found
+                place += 1
+        except (OverflowError, ZeroDivisionError):
+            # Python's floats raise at x**2 for a huge x, and at 1 / x**2 for a tiny one.
+            if experiment.draws or not (rest := reruns.from_place(place)):
+                raise
+            yield from rest
 
     def _sampled(
         self, case: Callable[[], Case], size: float, seed: Callable[[], int]

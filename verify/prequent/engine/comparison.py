@@ -14,7 +14,7 @@ from prequent_reference.exact import Enclosure
 from prequent_reference.models.validation import InputError
 
 from . import tolerances
-from .formula import Formula
+from .formula import IDENTITY, Formula
 
 # Stands for an infinite ratio, which neither JSON nor Hypothesis's `target` can hold.
 HUGE_RATIO = 1e300
@@ -55,6 +55,8 @@ class Comparison:
             in a single case says what is negligible, so the claim's other cases settle it.
         tie: Whether they did, so that this case satisfies the statement.
         plain: Whether a side was a plain float, so that `error` is only its last rounding.
+        enclosed: Whether a side came with its error. That cannot cover the rounding of floats that
+            went into it.
         ordered: Whether `left` and `right` are the sides as given, and not a gap and a tolerance.
         sampled: Whether `error` is a confidence interval.
         entries: For vector sides, the comparison of each entry. This one is then the worst.
@@ -75,6 +77,7 @@ class Comparison:
     needs_size: float = 0.0
     tie: bool = False
     plain: bool = False
+    enclosed: bool = False
     ordered: bool = False
     sampled: bool = False
     entries: tuple["Comparison", ...] = ()
@@ -174,7 +177,7 @@ def _beyond_floats(left: Enclosure, right: Enclosure, what: str) -> Comparison |
     if not (ours < theirs or ours > theirs or tied):
         return None
     note = f"left {ours.str(10, radius=False)}, right {theirs.str(10, radius=False)}"
-    sides = (0.0, 1.0) if ours < theirs or tied else (math.inf, 1.0)
+    sides = (0.0, 1.0) if ours < theirs or tied else (HUGE_RATIO, 1.0)
     return Comparison(*sides, 0.0, f"{what}: {note}" if what else note)
 
 
@@ -214,6 +217,7 @@ def at_most(left: Any, right: Any, what: str = "") -> Comparison:
         return _by_entry(at_most, left, right, what)
     if isinstance(left, Formula) or isinstance(right, Formula):
         return Comparison(math.nan, math.nan, math.inf, what, formulas=(left, right))
+    enclosed = _carries_error(left) or _carries_error(right)
     (left, left_plain), (right, right_plain) = _enclosed(left), _enclosed(right)
     if math.isnan(left.mid - right.mid) and (huge := _beyond_floats(left, right, what)):
         return huge
@@ -230,6 +234,7 @@ def at_most(left: Any, right: Any, what: str = "") -> Comparison:
         # Two plain infinities may be overflows of any size. An enclosure's is meant.
         tie=left.mid == right.mid == math.inf and not right_plain,
         plain=left_plain or right_plain,
+        enclosed=enclosed,
         ordered=True,
     )
     # Rounding to float64 widens balls that only touch, as 0 does a ball that is never negative.
@@ -253,6 +258,9 @@ def close(
     """
     if _is_array(got) or _is_array(exact):
         return _by_entry(lambda a, b, at: close(a, b, tolerance, at, scale=scale), got, exact, what)
+    for side in (got, exact):
+        if isinstance(side, Formula):
+            side.tape.refuse(IDENTITY)
     under_test = not _carries_error(got)
     got, exact = Enclosure(float(got)) if under_test else Enclosure.of(got), Enclosure.of(exact)
     size = abs(exact.mid) if scale is None else scale

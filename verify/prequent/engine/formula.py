@@ -21,6 +21,7 @@ from .stand_ins import StandIn
 _LARGEST_POWER = 1024
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _NO_LIMIT = {"maximum": -math.inf, "minimum": math.inf}
+IDENTITY = "they use pq.close; for a proof, bound abs(got - exact) as an inequality"
 _BRANCH = (
     "they compare a variable, as `if`, max, min and np.where do; "
     "use np.maximum, np.minimum and abs, or split the box"
@@ -124,6 +125,9 @@ class Formula(StandIn):
     def __getattr__(self, name: str) -> Callable[..., "Formula"]:
         return partial(self.apply, name, self) if name in FUNCTIONS else super().__getattr__(name)
 
+    def __repr__(self) -> str:
+        return "a variable of the proof"
+
     def __neg__(self) -> "Formula":
         return self.apply("negative", self)
 
@@ -139,8 +143,7 @@ class Formula(StandIn):
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __bool__ = _refusing(_BRANCH)
     __hash__ = _refusing("they use a variable as a key, as a cache does")
     __float__ = __int__ = __index__ = __complex__ = __round__ = _refusing(
-        "they turn a variable into a plain number, as float() and `from math import` do; "
-        "use numpy's functions"
+        "they turn a variable into a plain number, as float() does; use numpy's functions"
     )
 
 

@@ -5,14 +5,17 @@ No tolerance can separate the two, so such a case is run again. Where the code a
 on balls, which decide it. Otherwise the inputs are moved a little, and the spread of the sides
 measures the rounding. That cannot see a term that is absorbed whole, so a gap that the rounding of
 numbers of size 1 could explain is then left open, and so is one that is noisy over longer moves.
+
+A violation between enclosures is run again too, as they know nothing of how the floats that went
+into them were rounded: w p + (1 - w) p is not quite p.
 """
 
+import itertools
 import math
 import random
 import sys
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
@@ -31,15 +34,17 @@ from .traced import Traced, tracing, widened
 
 # 2,304 bits: a sum keeps the least float64 beside the largest.
 FULL_EFFORT = 18
-_MOVES, _MOST_TRACED = 6, 2000
+_MOVES, _MOST_TRACED, _MOST_MOVED_SINGLY = 6, 2000, 12
 _LONG_MOVE, _TINY = 0.02, 1e-3
+# Ends the comparisons of a run that raised.
+_CUT_SHORT = Comparison(math.nan, math.nan, math.inf)
 
 
 def is_doubtful(comparison: Comparison) -> bool:
-    """Whether the verdict on plain floats could be the work of their rounding."""
+    """Whether the verdict could be the work of rounding in plain floats."""
     excess = comparison.left - comparison.right
     if not comparison.plain:
-        return False
+        return comparison.enclosed and comparison.error < excess < math.inf
     if not math.isfinite(excess + comparison.error):
         return excess != -math.inf  # It may be an overflow.
     if comparison.size and abs(excess) <= comparison.error:
@@ -48,40 +53,77 @@ def is_doubtful(comparison: Comparison) -> bool:
 
 
 class Reruns:
-    """One case, run again as needed. `compare` gives the comparisons for a case like it.
+    """One case, run again as needed. `compare` calls `sides` on a case like it.
 
     A case with `exact_inputs` is a point of a box, and so meant to its last bit.
     """
 
     def __init__(
         self,
+        sides: Callable[..., Any],
         compare: Callable[[dict[str, Any]], Iterable[Comparison]],
         case: Callable[[], dict[str, Any]],
         exact_inputs: bool = False,
     ) -> None:
-        self.compare, self.case, self.exact_inputs = compare, case, exact_inputs
+        self.sides, self.compare = sides, compare
+        self.case, self.exact_inputs = case, exact_inputs
 
     def examine(self, place: int, comparison: Comparison) -> Comparison:
         """The comparison at this place in the case's list, with its rounding counted."""
-        exact = _at(self._on_exact_inputs, place)
-        # Inputs are often rounded too, such as probabilities that should sum to 1.
-        if exact is not None and exact.verdict == Verdict.VIOLATED and not self.exact_inputs:
-            exact = _at(self._on_rounded_inputs, place)
-        if self.exact_inputs and (exact is None or exact.verdict == Verdict.UNDECIDED):
-            literal = _at(self._on_exact_constants, place)
-            if literal is not None and _is_gross(literal):
-                return literal
-        if exact is not None:
-            return _within_rounding(exact) if exact.verdict == Verdict.UNDECIDED else exact
+        if on_balls := self._as_balls_have_it(place):
+            return on_balls
         if not math.isfinite(comparison.left - comparison.right + comparison.error):
             return self._infinite(place, comparison)
         return self._with_measured_rounding(place, comparison)
 
+    def from_place(self, start: int) -> list[Comparison]:
+        """Where floats raise, the rest of the comparisons on balls; none unless all can be had."""
+        found = [self._as_balls_have_it(k) for k in range(start, len(self._on_exact_inputs))]
+        return [each for each in found if each] if all(found) else []
+
+    def _as_balls_have_it(self, place: int) -> Comparison | None:
+        exact = _at(self._on_exact_inputs, place)
+        if exact is not None and exact.verdict == Verdict.VIOLATED and not self.exact_inputs:
+            exact = self._with_rounded_inputs(place, exact)
+        if self.exact_inputs and (exact is None or exact.verdict == Verdict.UNDECIDED):
+            literal = _at(self._on_exact_constants, place)
+            if literal is not None and _is_gross(literal):
+                return literal
+        return _within_rounding(exact) if exact and exact.verdict == Verdict.UNDECIDED else exact
+
+    def _with_rounded_inputs(self, place: int, violation: Comparison) -> Comparison | None:
+        """Inputs are often rounded too, such as probabilities that should sum to 1.
+
+        A ball about p counts it twice in 1 - p + p e^t, so where balls leave the case open, the
+        inputs are moved one at a time.
+        """
+        wide = _at(self._on_rounded_inputs, place)
+        rounded = [k for k, number in enumerate(self._numbers) if not widened(number).is_exact()]
+        if wide is None or wide.verdict == Verdict.VIOLATED or len(rounded) > _MOST_MOVED_SINGLY:
+            return wide
+        gap, error = violation.left - violation.right, violation.error
+        for which in rounded:
+            ends = [_at(self._with_one_moved(which, sign), place) for sign in (-1, 1)]
+            error += max(abs(c.left - c.right - gap) + c.error if c else math.inf for c in ends)
+            if error >= gap:
+                return wide
+        return replace(violation, error=error)
+
+    def _with_one_moved(self, which: int, sign: int) -> list[Comparison]:
+        places = itertools.count()
+
+        def moved(number: Any) -> Any:
+            return ball(number) + sign * (next(places) == which) * widened(number).rad()
+
+        return self._on_balls(moved, widened)
+
     def _infinite(self, place: int, comparison: Comparison) -> Comparison:
-        """A side is infinite, and that is a violation only if no overflow or underflow made it."""
+        """A side is infinite, which counts only if no overflow or underflow made it so."""
         with np.errstate(over="raise", under="raise"):
-            is_meant = len(self._run(lambda number: number)) > place
-        if is_meant or comparison.verdict != Verdict.VIOLATED:
+            run = self._run(lambda number: number)
+        if len(run) > place and run[place] is not _CUT_SHORT:
+            return replace(comparison, tie=comparison.left == comparison.right)
+        if comparison.verdict != Verdict.VIOLATED:
             return comparison
         return replace(comparison, error=math.inf, note=f"{comparison.note}, after an overflow")
 
@@ -93,7 +135,9 @@ class Reruns:
         )
         rounding = tolerances.ROUNDING_SPREADS * float(spread)
         rounding += tolerances.PLAIN_FLOAT * max(1.0, largest)
-        if comparison.left - comparison.right > comparison.error + rounding:
+        # Between enclosures only arguments are rounded, and the moves miss just what is absorbed.
+        may_be_rough = comparison.plain or self._has_float_below(_TINY)
+        if may_be_rough and comparison.left - comparison.right > comparison.error + rounding:
             rounding += tolerances.ROUGHNESS * roughness(partial(self._gap, place))
         measured = replace(
             comparison,
@@ -106,10 +150,13 @@ class Reruns:
     def _gap(self, place: int, move: float) -> float:
         # Far outside its range a parameter can make the code hang. Only tiny ones need to go far.
         reach = math.inf if abs(move) < _LONG_MOVE else _TINY
-        if not any(isinstance(n, float) and 0 < abs(n) < reach for n in self._numbers):
+        if not self._has_float_below(reach):
             return math.nan
         found = _at(self._run(partial(_slid, move, reach)), place)
         return found.left - found.right if found else math.nan
+
+    def _has_float_below(self, size: float) -> bool:
+        return any(isinstance(n, float) and 0 < abs(n) < size for n in self._numbers)
 
     @cached_property
     def _numbers(self) -> list[Any]:
@@ -139,7 +186,7 @@ class Reruns:
     ) -> list[Comparison]:
         if not 0 < len(self._numbers) <= _MOST_TRACED:
             return []
-        with raised_effort(FULL_EFFORT), tracing(constants):
+        with raised_effort(FULL_EFFORT), tracing(self.sides, constants):
             return self._run(lambda number: Traced(inputs(number)))
 
     @cached_property
@@ -149,9 +196,12 @@ class Reruns:
     def _run(self, change: Callable[[Any], Any]) -> list[Comparison]:
         """As many comparisons as can be had. The claim never promised to take such a case."""
         comparisons = []
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            for comparison in self.compare(_changed(self.case(), change)):
-                comparisons.append(comparison)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                for comparison in self.compare(_changed(self.case(), change)):
+                    comparisons.append(comparison)
+        except Exception:
+            comparisons.append(_CUT_SHORT)
         return comparisons
 
 

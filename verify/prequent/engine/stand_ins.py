@@ -4,16 +4,18 @@ On a plain array of objects numpy calls methods, which floats among them lack, a
 So arrays that hold a stand-in are of a class that applies each function entry by entry.
 """
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from scipy import special
+
+from prequent_reference.exact.elementary import FUNCTIONS
 
 _CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _SAME = ("exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "fabs", "hypot")
@@ -26,6 +28,8 @@ _MATH: dict[str, Any] = {
     "pow": np.power,
 }
 _PLAIN_ARRAY = np.array
+_ARRAY_MAKERS = ("array", "asarray", "stack", "concatenate", "hstack", "append", "outer", "diag")
+_NUMPY_UFUNCS = frozenset(name for name, value in vars(np).items() if isinstance(value, np.ufunc))
 
 
 def _by_entry(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
@@ -34,7 +38,7 @@ def _by_entry(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: A
         options["out"] = tuple(array.view(np.ndarray) for array in options["out"])
     first = next((entry for a in arrays for entry in a.flat if isinstance(entry, StandIn)), None)
     if first is not None and ufunc.signature is None:  # A matrix product has a signature.
-        ufunc = np.frompyfunc(partial(first.apply_ufunc, ufunc), ufunc.nin, 1)
+        ufunc = np.frompyfunc(partial(first.apply_ufunc, ufunc), ufunc.nin, 1, identity=None)
     result = getattr(ufunc, method)(*arrays, **options)
     is_held = isinstance(result, np.ndarray) and result.dtype == object
     return result.view(StandInArray) if is_held else result
@@ -71,7 +75,7 @@ class StandIn(ABC):
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         # For plain arrays of objects, such as numpy's own functions make.
-        if not isinstance(getattr(np, name, None), np.ufunc):
+        if name not in _NUMPY_UFUNCS:
             raise AttributeError(f"a number has no {name!r}")
         return partial(self.apply, name, self)
 
@@ -104,23 +108,78 @@ def math_taking(kind: Any) -> Iterator[None]:
         return function
 
     patches: dict[str, Any] = {name: accepting(name, getattr(math, name)) for name in _MATH}
-    with mock.patch.multiple(math, **patches):
+    with _rebound(vars(math), patches):
         yield
 
 
+def _kept(value: Any) -> Any:
+    """As an array of the right class, if it is a list or an array that holds a stand-in."""
+    array = _PLAIN_ARRAY(value) if isinstance(value, list | tuple) else value
+    if not (isinstance(array, np.ndarray) and array.dtype == object):
+        return value
+    return array.view(StandInArray) if any(isinstance(e, StandIn) for e in array.flat) else value
+
+
+def _keeping(make: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments, **options: _kept(make(*arguments, **options))
+
+
+class _TakingLists:
+    """A ufunc makes a plain array of a list before any stand-in in it is asked."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self._ufunc = ufunc
+
+    def __call__(self, *operands: Any, **options: Any) -> Any:
+        return self._ufunc(*map(_kept, operands), **options)
+
+    def reduce(self, operand: Any, *arguments: Any, **options: Any) -> Any:
+        return self._ufunc.reduce(_kept(operand), *arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ufunc, name)
+
+
+def _taking_lists(module: Any) -> dict[str, Any]:
+    ufuncs = {name: value for name, value in vars(module).items() if isinstance(value, np.ufunc)}
+    return {name: _TakingLists(f) for name, f in ufuncs.items() if f.__name__ in FUNCTIONS}
+
+
+_IN_NUMPY = _taking_lists(np) | {name: _keeping(getattr(np, name)) for name in _ARRAY_MAKERS}
+_IN_SPECIAL = _taking_lists(special)
+# Where each function that is replaced lives, by its identity.
+_HOMES = {
+    id(getattr(module, name)): (module, name)
+    for module, names in ((math, _MATH), (np, _IN_NUMPY), (special, _IN_SPECIAL))
+    for name in names
+}
+
+
 @contextmanager
-def standing_in() -> Iterator[None]:
-    """While the user's code runs on stand-ins, its calls of `math` and `np.array` keep them."""
+def _rebound(namespace: dict[str, Any], values: dict[str, Any]) -> Iterator[None]:
+    """`mock.patch.dict` would empty the namespace for a moment as it puts it back."""
+    before = {name: namespace[name] for name in values}
+    namespace.update(values)
+    try:
+        yield
+    finally:
+        namespace.update(before)
 
-    def keeping(original: Callable[..., Any]) -> Callable[..., Any]:
-        def function(*arguments: Any, **options: Any) -> Any:
-            array = original(*arguments, **options)
-            held = array.dtype == object and any(isinstance(e, StandIn) for e in array.flat)
-            return array.view(StandInArray) if held else array
 
-        return function
+@contextmanager
+def standing_in(sides: Callable[..., Any]) -> Iterator[None]:
+    """While these sides run on stand-ins, their calls of `math`, numpy and scipy keep them.
 
-    makers = ("array", "asarray", "stack", "concatenate", "hstack", "append", "outer", "diag")
-    patches: dict[str, Any] = {name: keeping(getattr(np, name)) for name in makers}
-    with math_taking(StandIn), mock.patch.multiple(np, **patches):
+    That includes functions that their own file has imported by name.
+    """
+    while isinstance(sides := inspect.unwrap(sides), partial):
+        sides = sides.func
+    own = getattr(sides, "__globals__", {})
+    imported = {name: _HOMES[id(value)] for name, value in own.items() if id(value) in _HOMES}
+    with (
+        math_taking(StandIn),
+        _rebound(vars(np), _IN_NUMPY),
+        _rebound(vars(special), _IN_SPECIAL),
+        _rebound(own, {name: getattr(*home) for name, home in imported.items()}),
+    ):
         yield

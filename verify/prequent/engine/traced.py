@@ -131,11 +131,20 @@ class Traced(StandIn):
 
 
 @contextmanager
-def tracing(constants: Callable[[Any], arb]) -> Iterator[None]:
+def tracing(sides: Callable[..., Any], constants: Callable[[Any], arb]) -> Iterator[None]:
     """`constants` encloses the code's own floats. Enclosures are kept from becoming floats."""
+    enclosed = Enclosure.of
+
+    def with_rounding(value: Any, rigorous: bool = True) -> Enclosure:
+        is_constant = isinstance(value, float) and math.isfinite(value)
+        return enclosed(constants(value) if is_constant else value, rigorous)
+
     token = _CONSTANTS.set(constants)
     try:
-        with standing_in(), mock.patch.object(Enclosure, "__float__", Traced.__float__):
+        with (
+            standing_in(sides),
+            mock.patch.multiple(Enclosure, __float__=Traced.__float__, of=with_rounding),
+        ):
             yield
     finally:
         _CONSTANTS.reset(token)

@@ -70,7 +70,7 @@ def gaussian_pairs(draw: DrawFn) -> Case:
 
 @st.composite
 def narrowed_pairs(draw: DrawFn) -> Case:
-    """Q is P with less spread, and both are far from the truth. The remainder of (41) then rules."""
+    """Q is P with less spread, and both are far from the truth. Here (41)'s remainder rules."""
     noise_sd, bias = draw(away_from_one(-1, 1)), draw(scales(0, 5))
     spread, kept = noise_sd * draw(scales(-2, 0)), draw(steps(0, 1))
     first, second = ({"bias": [bias], "factor": [[sd]]} for sd in (spread, kept * spread))

@@ -36,14 +36,14 @@ class Bound(NamedTuple):
         upper: No point of the box has a larger left - right. It is inf where none is known.
         box: The box, or the face of it that holds the maximum.
         axis: The side to halve next; None if no side has a float inside it.
-        violated: Whether the box's centre is surely a counterexample.
+        excess: By at least this much the box's centre is a counterexample; 0 if it may be none.
         undefined: The operation that could not be shown to be finite on the box.
     """
 
     upper: float
     box: Box
     axis: int | None = None
-    violated: bool = False
+    excess: float = 0.0
     undefined: str = ""
 
 
@@ -109,8 +109,8 @@ class Bounder:
         maybe = any(expansion.value > self.problem.slack for expansion in expansions)
         if sum(errors) < _TELLING * (taylor - self.problem.slack):
             errors = _variations(expansions[0], radii)
-        violated = maybe and self._range_at(_centred(box, free))[0] > self.problem.slack
-        return Bound(upper, box, self._axis(box, errors), violated)
+        least = self._range_at(_centred(box, free))[0] if maybe else -math.inf
+        return Bound(upper, box, self._axis(box, errors), self._excess(least))
 
     def _unexpanded(self, box: Box, upper: float, undefined: str = "") -> Bound:
         """With no derivatives, a side's part in the bound is what is gained by fixing it."""
@@ -118,7 +118,10 @@ class Bounder:
         least, _ = self._range_at(_centred(box, sides))
         gains = [upper - self._range_at(_centred(box, [side]))[1] for side in sides]
         gains = [gain if gain >= _TELLING * (upper - least) else 0.0 for gain in gains]
-        return Bound(upper, box, self._axis(box, gains), least > self.problem.slack, undefined)
+        return Bound(upper, box, self._axis(box, gains), self._excess(least), undefined)
+
+    def _excess(self, least: float) -> float:
+        return least - self.problem.slack if least > self.problem.slack else 0.0
 
     def _range_at(self, box: Box) -> tuple[float, float]:
         try:

@@ -32,7 +32,7 @@ class Proof:
 
     @property
     def counterexample(self) -> dict[str, float] | None:
-        if not (self.parts and self.parts[0].bound.violated):
+        if not (self.parts and self.parts[0].bound.excess):
             return None
         return dict(zip(self.over, centre_of(self.parts[0].bound.box), strict=True))
 

@@ -131,7 +131,9 @@ def _verdict(searched: Result, proof: Proof) -> Result:
     if not proof.is_proved:
         return _open(replace(searched, figures=figures), proof.obstacle())
     result = replace(searched, figures=searched.figures | figures)
-    detail = f"proved in {proof.boxes:,} boxes: {proof.statement()}"
+    detail = (
+        f"proved in {proof.boxes:,} {'box' if proof.boxes == 1 else 'boxes'}: {proof.statement()}"
+    )
     if proof.expect == Verdict.REFUTED:
         return replace(result, verdict=Verdict.VIOLATED, detail=f"listed as false, but {detail}")
     return replace(result, verdict=Verdict.PROVED, detail=detail)

@@ -11,7 +11,7 @@ from .. import tolerances
 from ..claim import Claim, comparisons_in
 from ..comparison import Comparison
 from ..errors import describe_error, trail_of
-from ..formula import Formula, Step, Tape, Unprovable
+from ..formula import IDENTITY, Formula, Step, Tape, Unprovable
 from ..sampling import Experiment
 from ..stand_ins import standing_in
 from .bounds import Problem
@@ -45,7 +45,7 @@ def problems_of(claim: Claim) -> list[Problem] | str:
 def _recorded(claim: Claim) -> list[Problem]:
     over, experiment = claim.over or {}, Experiment(lambda: 0)
     tape = Tape(len(over), MOST_STEPS)
-    with standing_in(), experiment.running():
+    with standing_in(claim.sides), experiment.running():
         answer = claim.sides(**dict(zip(over, tape.variables, strict=True)))
         gaps = [_gap(tape, comparison) for comparison in comparisons_in(answer)]
     if experiment.draws:
@@ -60,7 +60,7 @@ def _gap(tape: Tape, comparison: Comparison) -> Formula:
         left, right = map(tape.formula, comparison.formulas)
         return left - right
     if not comparison.ordered:
-        tape.refuse("they use pq.close, and only inequalities are proved")
+        tape.refuse(IDENTITY)
     # Neither side has a variable in it.
     error = 0.0 if comparison.only_floats else comparison.error
     return tape.formula(comparison.left) + error - comparison.right

@@ -5,9 +5,12 @@ drops makes the patch raise, and pyproject.toml bounds the versions that were te
 """
 
 import math
+import shutil
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -48,7 +51,6 @@ def isolated(on_lookup: Callable[[], None] = lambda: None) -> Iterator[None]:
 
     with (
         precision(),
-        tempfile.TemporaryDirectory() as folder,
         # It mixes in literals from every local module that happens to be imported.
         mock.patch.object(providers, "_get_local_constants", constants_ast.Constants),
         mock.patch.object(providers, "CONSTANTS_CACHE", LRUCache(1024)),
@@ -59,8 +61,11 @@ def isolated(on_lookup: Callable[[], None] = lambda: None) -> Iterator[None]:
         control._current_build_context.with_value(None),
     ):
         previous = getattr(configuration, "__hypothesis_home_directory")
-        configuration.set_hypothesis_home_dir(folder)  # Or a .hypothesis folder is left behind.
+        # In place of .hypothesis. It is made only if it is needed, so a killed worker leaves none.
+        folder = Path(tempfile.gettempdir(), f"prequent-{uuid.uuid4().hex}")
+        configuration.set_hypothesis_home_dir(folder)
         try:
             yield
         finally:
             configuration.set_hypothesis_home_dir(previous)
+            shutil.rmtree(folder, ignore_errors=True)

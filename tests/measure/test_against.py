@@ -1,10 +1,14 @@
 """Two versions of a learner. Nothing here is timed: a clock counts the work that each reports."""
 
+import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from importlib.util import spec_from_file_location
 from pathlib import Path
 
 import numpy as np
@@ -134,8 +138,6 @@ class MappingFinder:
     """As setuptools and scikit-build make for an editable install."""
 
     def find_spec(self, name, path=None, target=None):
-        from importlib.util import spec_from_file_location
-
         files = {"lib": "__init__.py", "lib.core": "core.py"}
         file = name in files and Path("odd/place/lib", files[name]).resolve()
         return spec_from_file_location(name, file) if file else None
@@ -161,7 +163,7 @@ def by_the_adapter(_):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "install"),
+    ("old", "new", "make_importable"),
     [
         ("src/lib", "src/lib", by_path),
         ("src/lib", "src/lib", by_a_copy),
@@ -171,13 +173,140 @@ def by_the_adapter(_):
         ("lib", "src/lib", by_path),
     ],
 )
-def test_each_side_imports_its_own_code(against, monkeypatch, old, new, install):
+def test_each_side_imports_its_own_code(against, monkeypatch, old, new, make_importable):
     library(old)
-    install(monkeypatch)
+    make_importable(monkeypatch)
     commit()
     git("rm", "-rq", old)
     library(new, price=2)
     assert "2.00 times the time" in against("-k", "round").text
+
+
+def install(source, package="lib"):
+    """As `pip install` leaves it, with a record of where it came from."""
+    site = Path("../site-packages").resolve()
+    shutil.copytree(source, site / package)
+    files = "".join(f"{file.relative_to(site)},,\n" for file in site.rglob("*.py"))
+    write(site / "lib-1.dist-info/RECORD", files)
+    write(site / "lib-1.dist-info/METADATA", "Name: lib\nVersion: 1\n")
+    write(site / "lib-1.dist-info/direct_url.json", json.dumps({"url": Path.cwd().as_uri()}))
+    return site
+
+
+@pytest.mark.parametrize("old", ["libs/core", "before"])
+def test_an_installed_project_of_a_monorepo_is_taken_from_each_tree(against, monkeypatch, old):
+    library(f"{old}/src/lib")
+    write(f"{old}/pyproject.toml")
+    commit()
+    git("rm", "-rq", old)
+    library("libs/core/src/lib", price=2)
+    write("libs/core/pyproject.toml")
+    monkeypatch.syspath_prepend(install("libs/core/src/lib"))
+    assert "2.00 times the time" in against("-k", "round").text
+
+
+def test_so_is_an_installed_part_of_a_namespace(against, monkeypatch):
+    write("adapter.py", ADAPTER.replace("from lib", "import acme.other\nfrom acme.lib"))
+    library("src/acme/lib")
+    commit()
+    library("src/acme/lib", price=2)
+    monkeypatch.syspath_prepend(install("src/acme/lib", "acme/lib"))
+    write("../site-packages/acme/other.py")
+    assert "2.00 times the time" in against("-k", "round").text
+
+
+def test_an_installed_copy_whose_source_is_not_found_is_refused(against, monkeypatch):
+    library("odd/name")
+    commit()
+    library("odd/name", price=2)
+    monkeypatch.syspath_prepend(install("odd/name"))
+    done = against()
+    assert (done.returncode, "pip install -e" in done.text) == (2, True), done.text
+
+
+def test_an_editable_install_may_rename_a_folder(against, monkeypatch):
+    class Renaming:
+        def find_spec(self, name, path=None, target=None):
+            file = Path("code/__init__.py").resolve()
+            return spec_from_file_location(name, file) if name == "lib" else None
+
+    library("code")
+    commit()
+    library("code", price=2)
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path, Renaming()])
+    assert "2.00 times the time" in against("-k", "round").text
+
+
+def whole_learner(price, name="Learner"):
+    """It does the work of a round itself, and takes only a helper from the library."""
+    text = ADAPTER.replace("self.inner.learn()", f"core.work({price})")
+    return text.replace("class Learner", f"class {name}")
+
+
+@pytest.mark.parametrize("moved", ["tools/adapter.py", "renamed.py"])
+def test_a_learner_whose_file_was_moved_is_found(against, moved):
+    library()
+    write("adapter.py", whole_learner(1))
+    commit()
+    git("rm", "-q", "adapter.py")
+    write(moved, whole_learner(2))
+    assert "2.00 times the time" in against("-k", "round", learner=f"{moved}:Learner").text
+
+
+@pytest.mark.parametrize(
+    ("learner", "cause"),
+    [("adapter.py:Online", "may have been renamed"), ("lib/new.py:Online", "part of a package")],
+)
+def test_what_may_be_the_learner_itself_is_not_shared(against, learner, cause):
+    library()
+    write("adapter.py", whole_learner(1))
+    commit()
+    write(learner.split(":")[0], whole_learner(2, "Online"))
+    done = against(learner=learner)
+    assert (done.returncode, cause in done.text) == (2, True), done.text
+
+
+def test_a_new_learner_that_is_only_set_up_by_old_code_is_refused(against):
+    library()
+    commit()
+    own = "__import__('sys').work = getattr(__import__('sys'), 'work', 0) + 1e-3"
+    write("new.py", re.sub(r"self\.inner\.learn.*", own, ADAPTER))
+    done = against(learner="new.py:Learner")
+    assert (done.returncode, "both sides would be the same" in done.text) == (2, True), done.text
+
+
+def test_old_code_under_numba_counts_as_having_run(against):
+    library()
+    write("lib/core.py", "import numba\nMEAN, Inner = 0.0, list\nstep = numba.njit(lambda: 0)")
+    commit()
+    own = "core.step(); __import__('sys').work = getattr(__import__('sys'), 'work', 0) + 1e-3"
+    write("new.py", re.sub(r"self\.inner\.learn.*", own, ADAPTER))
+    done = against("-k", "memory", learner="new.py:Learner")
+    assert done.returncode == 0, done.text
+
+
+def test_a_model_of_the_repository_is_taken_from_the_revision_too(cli, project):
+    def model(price):
+        source = (project / "examples" / "waits.py").read_text()
+        return f"{source}\nfrom lib import core\nWaits.step = lambda self: core.work({price})\n"
+
+    library()
+    learner = ADAPTER.replace("core.Inner()", "model").replace("inner.learn()", "inner.step()")
+    write("adapter.py", learner.partition("    def update_many")[0])
+    write("model.py", model(1))
+    commit()
+    write("model.py", model(2))
+    flags = ["--model", "model.py:Waits", "--against", "HEAD", "-k", "round"]
+    assert "2.00 times the time" in cli("cost", "adapter.py:Learner", *flags).stdout
+
+
+def test_a_module_that_a_build_writes_is_named(against):
+    library()
+    write("lib/__init__.py", "from . import _made")
+    commit()
+    write("lib/_made.py")
+    done = against()
+    assert (done.returncode, "If a build writes it" in done.text) == (2, True), done.text
 
 
 def test_a_namespace_package_and_a_module_address(against, monkeypatch):
@@ -250,8 +379,10 @@ def test_a_compiled_extension_is_refused(against):
     assert (done.returncode, "lib/fast.so, which was built" in done.text) == (2, True)
 
 
-def test_an_installed_copy_with_an_extension_is_refused(against, monkeypatch):
+@pytest.mark.parametrize("importing", ["", "from . import _fast"])
+def test_an_installed_copy_with_an_extension_is_refused(against, monkeypatch, importing):
     library("src/lib")
+    write("src/lib/__init__.py", importing)
     commit()
     by_a_copy(monkeypatch)
     write("../site-packages/lib/_fast.so")
@@ -260,7 +391,11 @@ def test_an_installed_copy_with_an_extension_is_refused(against, monkeypatch):
 
 @pytest.mark.parametrize(
     "reading",
-    ["work(float(open('price').read()))", "work(__import__('runpy').run_path('price.py')['p'])"],
+    [
+        "work(float(open('price').read()))",
+        "work(__import__('runpy').run_path('price.py')['p'])",
+        "__import__('sqlite3').connect('price').close()",
+    ],
 )
 def test_a_changed_file_that_the_old_code_reads_from_the_working_tree_is_refused(against, reading):
     library(also=reading)

@@ -21,10 +21,11 @@ from ....engine.task import matches
 from ....families import Choice
 from .. import timing
 from . import revision
+from .counterparts import why_not_to_borrow
 from .findings import MEASURES, Limit, on_predictions
-from .importing import Trees
 from .provenance import changed_files, objection
-from .side import Learner, Request, Side
+from .side import Learner, LearnerFailed, Request, Side
+from .trees import Trees
 
 SLOWDOWN = 1.2
 # A block is the first rounds of the stream: as many as take this long, within these limits.
@@ -54,10 +55,11 @@ def compare(
     commit = revision.commit_of(repository, limit.revision)
     wanted = [measure for measure in MEASURES if matches(pattern, measure)]
     with tempfile.TemporaryDirectory(prefix="prequent-") as scratch:
-        trees = Trees(repository, Path(scratch).resolve() / "revision")
-        revision.export(repository, commit, trees.old)
+        old = Path(scratch).resolve() / "revision"
+        revision.export(repository, commit, old)
+        trees = Trees(repository, old, revision.projects_in(repository, old))
         request = Request(trees, make.address, cloudpickle.dumps(models), seed, _a_processor())
-        comparison = _Comparison(request, limit, timeout, models.named.address)
+        comparison = _Comparison(request, limit, timeout)
         results = comparison.results(wanted, progress) if wanted else []
     settings = {"learner": make.address, "model": comparison.model, "commit": commit}
     return Report("cost", results, settings, scope=tuple(comparison.remarks))
@@ -71,10 +73,7 @@ def _a_processor() -> int | None:
 
 
 class _Comparison:
-    def __init__(
-        self, request: Request, limit: Limit, timeout: float | None, model_address: str | None
-    ) -> None:
-        self._model_file = str(model_address).rpartition(":")[0]
+    def __init__(self, request: Request, limit: Limit, timeout: float | None) -> None:
         self.request, self.limit, self.timeout = request, limit, timeout
         self.model, self.remarks = "", list[str]()
         self._rounds: dict[str, int] = {}
@@ -112,11 +111,18 @@ class _Comparison:
 
     def _examine(self, new: Side, old: Side, wanted: Sequence[str]) -> dict[str, Result]:
         """Show that the comparison is fair, and give the results that need no timing."""
-        ours = new.ask(Learner.introduce)
-        self._refuse(objection(self.request.trees, new.ask(Learner.provenance), None, set()))
+        trees = self.request.trees
+        try:
+            ours = new.ask(Learner.introduce)
+        except LearnerFailed:  # It may have failed for want of an extension that is installed.
+            self._refuse(objection(trees, new.ask(Learner.provenance), None, set()))
+            raise
+        self._refuse(objection(trees, new.ask(Learner.provenance), None, set()))
         theirs = old.ask(Learner.introduce)
+        if self.request.address in theirs.borrowed:
+            self._refuse(why_not_to_borrow(trees, self.request.address))
         if ours.rows != theirs.rows:
-            self._refuse("the model gives other streams there; keep its class outside the library")
+            self._refuse("the model's class has changed, and gives other streams there")
         self.model, found = ours.model, {}
         self._rounds["time_a_round"] = rounds = self._block(new, old, "time_a_round")
         if "memory" in wanted:
@@ -138,24 +144,19 @@ class _Comparison:
         )
         return found
 
-    def _check_provenance(self, new: Side, old: Side, borrowed: bool) -> None:
+    def _check_provenance(self, new: Side, old: Side, borrowed: Sequence[str]) -> None:
         """After the longest runs, since code may import more as it goes."""
-        trees, adapter = self.request.trees, self.request.address.rpartition(":")[0]
-        shared = {
-            Path(name).resolve() for name in (adapter, self._model_file) if name.endswith(".py")
-        }
+        trees = self.request.trees
+        shared = {Path(address.rpartition(":")[0]).resolve() for address in borrowed}
         ours, theirs = new.ask(Learner.provenance), old.ask(Learner.provenance)
         self._refuse(objection(trees, ours, theirs, shared))
-        if borrowed:
+        for address in borrowed:
+            role = "adapter" if address == self.request.address else "model"
             self.remarks.append(
-                f"{self.request.address} is not in {self.limit.revision}, so both sides used the "
-                "working tree's adapter, and its own code was not compared."
+                f"{address} is not in {self.limit.revision}, so both sides used the working "
+                f"tree's {role}, and its own code was not compared."
             )
-        changed = [
-            name
-            for name in changed_files(trees, ours, theirs)
-            if not (borrowed and trees.new / name in shared)
-        ]
+        changed = [n for n in changed_files(trees, ours, theirs) if trees.new / n not in shared]
         more = f" and {len(changed) - _LISTED} more" if len(changed) > _LISTED else ""
         listed = ", ".join(changed[:_LISTED]) + more if changed else "none"
         self.remarks.append(f"Of the files that the learner uses, these have changed: {listed}.")

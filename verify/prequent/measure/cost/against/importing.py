@@ -1,41 +1,16 @@
 """Make a process import the repository's code from one tree, however the project is installed."""
 
 import sys
-import sysconfig
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-# Where projects keep their packages.
-_LAYOUTS = ("", "src", "lib", "python")
+from .trees import Trees
+
 # Build tools write these, so no revision has them, and they take no time.
 _GENERATED = ("_version", "__version__", "version")
-
-
-@dataclass(frozen=True)
-class Trees:
-    """The working tree, and the copy of the old revision."""
-
-    new: Path
-    old: Path
-
-    @cached_property
-    def _environments(self) -> list[Path]:
-        names = ("stdlib", "purelib", "platlib")
-        return [Path(sysconfig.get_path(name)).resolve() for name in names]
-
-    def place_of(self, path: str | Path) -> Path | None:
-        """Its path within the working tree. A virtual environment that is kept there is no part."""
-        real = Path(path).resolve()
-        installed = "site-packages" in real.parts or any(
-            map(real.is_relative_to, self._environments)
-        )
-        inside = real.is_relative_to(self.new) and not real.is_relative_to(self.old)
-        return real.relative_to(self.new) if inside and not installed else None
 
 
 def _is_module(folder: Path, name: str) -> bool:
@@ -73,10 +48,13 @@ class Redirection:
         places = [place for place in map(self.trees.place_of, locations) if place is not None]
         if places and self.tree == self.trees.new:
             return None
+        if usual and usual.origin is None and (found := self._namespace(name, locations)):
+            self.displaced[name] = [where for where in locations if self.trees.place_of(where)]
+            return found
         folders = [self.tree / folder for folder in self._folders(name, places, usual)]
-        found = PathFinder.find_spec(name, [str(f) for f in folders if _is_module(f, name)])
-        if found is None and usual and places and usual.origin is None:
-            found = self._namespace(name, locations)
+        found = self._same_file(usual) or PathFinder.find_spec(
+            name, [str(folder) for folder in folders if _is_module(folder, name)]
+        )
         if found is None and places:
             raise ModuleNotFoundError(f"{name!r} is not in the old revision", name=name)
         if found is not None:
@@ -93,16 +71,30 @@ class Redirection:
         if usual is None:  # It may have been deleted since.
             yield from (p for p in map(self.trees.place_of, sys.path) if p is not None)
         # An installed copy of one of the repository's packages is neither version.
-        is_copy = any(_is_module(self.trees.new / layout, name) for layout in _LAYOUTS)
+        is_copy = any(_is_module(self.trees.new / f, name) for f in self.trees.package_folders)
         if places or is_copy or usual is None:
-            yield from map(Path, _LAYOUTS)
+            yield from self.trees.package_folders
 
-    def _namespace(self, name: str, locations: list[str]) -> ModuleSpec:
+    def _same_file(self, usual: ModuleSpec | None) -> ModuleSpec | None:
+        """An editable install may map a name to a folder that is called something else."""
+        if not (usual and usual.origin and usual.origin.endswith(".py")):
+            return None
+        place = self.trees.place_of(usual.origin)
+        if place is None or not (self.tree / place).is_file():
+            return None
+        return spec_from_file_location(usual.name, self.tree / place)
+
+    def _namespace(self, name: str, locations: list[str]) -> ModuleSpec | None:
+        """The repository's parts of it go before those that are installed, which may be copies."""
+        places = {location: self.trees.place_of(location) for location in locations}
+        known = [place for place in places.values() if place is not None]
+        usual = [folder / name for folder in self.trees.package_folders]
+        ours = [self.tree / place for place in (*known, *usual) if (self.tree / place).is_dir()]
+        if not (known or ours) or any(_is_module(folder.parent, name) for folder in ours):
+            return None
         spec = ModuleSpec(name, None, is_package=True)
-        places = ((location, self.trees.place_of(location)) for location in locations)
-        spec.submodule_search_locations = [
-            location if place is None else str(self.tree / place) for location, place in places
-        ]
+        others = [location for location, place in places.items() if place is None]
+        spec.submodule_search_locations = [*dict.fromkeys(map(str, ours)), *others]
         return spec
 
     def _submodule(self, name: str, path: Sequence[str]) -> ModuleSpec | None:
@@ -112,12 +104,19 @@ class Redirection:
         top, *inner = name.split(".")
         homes = [
             *map(Path, self.displaced[top]),
-            *(self.trees.new / layout / top for layout in _LAYOUTS),
+            *(self.trees.new / folder / top for folder in self.trees.package_folders),
         ]
-        for home in homes if inner[-1] in _GENERATED else ():
-            if (file := Path(home, *inner).with_suffix(".py")).is_file():
-                return spec_from_file_location(name, file)
-        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        files = (Path(home, *inner).with_suffix(".py") for home in homes)
+        file = next(filter(Path.is_file, files), None)
+        if file and is_generated(file):
+            return spec_from_file_location(name, file)
+        if file is None:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        # With a `name`, `from package import module` would put its own words in place of these.
+        raise ModuleNotFoundError(
+            f"No module named {name!r}, though there is a {file}. If a build writes it, each "
+            "revision needs a build of its own: use `asv continuous`, with pq.asv_benchmarks"
+        )
 
 
 def is_generated(path: Path) -> bool:

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from .importing import Redirection, Trees, is_generated
+from .importing import Redirection, is_generated
+from .trees import Trees
 
 _BINARY = (*EXTENSION_SUFFIXES, ".dll", ".dylib")
 
@@ -24,15 +25,19 @@ class Provenance(NamedTuple):
 
     Attributes:
         ran: Files whose functions ran while the learner was made and played.
+        in_rounds: Those whose functions ran while it was played.
         read: Files that were imported or opened.
         built: Libraries that were loaded and programs that were started.
         installed: Compiled files that were built from the repository and installed elsewhere.
+        copies: Python files that were installed from the repository, and ran from there.
     """
 
     ran: set[Path]
+    in_rounds: set[Path]
     read: set[Path]
     built: set[Path]
     installed: set[Path]
+    copies: set[Path]
 
 
 class Witness:
@@ -40,13 +45,14 @@ class Witness:
 
     def __init__(self) -> None:
         self._before = set(sys.modules)
-        self._ran: set[str] = set()
+        self._making: set[str] = set()
+        self._playing: set[str] = set()
         self._opened: set[str] = set()
         self._started: set[str] = set()
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
+        if event in ("open", "sqlite3.connect"):
             self._opened.update(_paths(arguments[:1]))
         elif event == "ctypes.dlopen":
             self._started.update(_paths(arguments))
@@ -55,10 +61,16 @@ class Witness:
             self._started.update(_paths([arguments[0], *words]))
 
     @contextmanager
-    def tracing_calls(self) -> Iterator[None]:
+    def tracing_calls(self, in_rounds: bool = False) -> Iterator[None]:
+        files = self._playing if in_rounds else self._making
+
         def note(frame: FrameType, event: str, _: Any) -> None:
-            if event == "call" and frame.f_code.co_name != "<module>":
-                self._ran.add(frame.f_code.co_filename)
+            if event != "call" or frame.f_code.co_name == "<module>":
+                return
+            files.add(frame.f_code.co_filename)
+            # A function under numba has no frame, but its first call has it compiled.
+            if frame.f_code.co_qualname == "_DispatcherBase._compile_for_args":
+                files.add(frame.f_locals["self"].py_func.__code__.co_filename)
 
         sys.setprofile(note)
         try:
@@ -69,16 +81,17 @@ class Witness:
     def provenance(self, redirection: Redirection) -> Provenance:
         modules = [module for name, module in list(sys.modules.items()) if name not in self._before]
         files = [getattr(module, "__dict__", {}).get("__file__") for module in modules]
-        ran, read, started = map(_real, (self._ran, [*_paths(files), *self._opened], self._started))
+        in_rounds, started = _real(self._playing), _real(self._started)
+        ran, read = in_rounds | _real(self._making), _real([*_paths(files), *self._opened])
         built = started | {path for path in read if path.name.endswith(_BINARY)}
         copies = (Path(place) for places in redirection.displaced.values() for place in places)
         outside = (copy for copy in copies if redirection.trees.place_of(copy) is None)
         installed = {
             file for copy in outside for file in copy.rglob("*") if file.name.endswith(_BINARY)
         }
-        return Provenance(
-            ran, read, built, installed | (built & _installed_from(redirection.trees.new))
-        )
+        # The harness was imported before, and may itself have been installed from this repository.
+        ours = _installed_from(redirection.trees.new, built | (ran & _real(_paths(files))))
+        return Provenance(ran, in_rounds, read, built, installed | (ours & built), ours - built)
 
 
 def _paths(values: Any) -> list[str]:
@@ -89,16 +102,17 @@ def _real(paths: Any) -> set[Path]:
     return {Path(path).resolve() for path in list(paths) if os.path.isfile(path)}  # noqa: PTH113
 
 
-def _installed_from(repository: Path) -> set[Path]:
-    """The compiled files of each distribution that pip or uv built from this repository."""
-    found: set[Path] = set()
+def _installed_from(repository: Path, files: set[Path]) -> set[Path]:
+    """Those of these files that pip or uv installed from this repository."""
+    names, found = {file.name for file in files}, set[Path]()
     for distribution in metadata.distributions():
         with suppress(ValueError, KeyError, TypeError):
             url = urlparse(json.loads(distribution.read_text("direct_url.json") or "")["url"])
-            if url.scheme == "file" and Path(url2pathname(url.path)).is_relative_to(repository):
-                binaries = (f for f in distribution.files or () if f.name.endswith(_BINARY))
-                found |= {Path(str(file.locate())).resolve() for file in binaries}
-    return found
+            source = Path(url2pathname(url.path)).resolve()
+            if url.scheme == "file" and source.is_relative_to(repository):
+                alike = (file for file in distribution.files or () if file.name in names)
+                found |= {Path(str(file.locate())).resolve() for file in alike}
+    return found & files
 
 
 def _differs(trees: Trees, place: Path) -> bool:
@@ -115,6 +129,11 @@ def objection(trees: Trees, new: Provenance, old: Provenance | None, shared: set
             f"the learner uses {compiled[0]}, which was built from the working tree. The revision "
             "would need a build of its own: use `asv continuous`, with pq.asv_benchmarks"
         )
+    if copies := sorted(new.copies | (old.copies if old else set())):
+        return (
+            f"the learner runs {copies[0]}, an installed copy whose source was not found in both "
+            "trees. Install the project with `pip install -e`"
+        )
     if old is None:
         return ""
     for path in sorted((old.ran | old.read | old.built) - shared):
@@ -128,7 +147,8 @@ def objection(trees: Trees, new: Provenance, old: Provenance | None, shared: set
                 f"the old code reads {place} from the working tree, where it has changed. "
                 "Open such a file by a path that starts from __file__"
             )
-    if not any(path.is_relative_to(trees.old) for path in old.ran):
+    # A helper that only sets the learner up says nothing about the time of its rounds.
+    if not any(path.is_relative_to(trees.old) for path in (old.in_rounds if shared else old.ran)):
         return "none of the learner's code is in that revision, so both sides would be the same"
     return ""
 

@@ -18,6 +18,7 @@ _SETTINGS = (
 # A hook that runs prequent has these set, for a repository that may not be the one meant here.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 _SUBMODULE = "160000"
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 class _GitFailed(Exception):
@@ -84,3 +85,12 @@ def export(repository: Path, commit: str, folder: Path) -> None:
         about, path = entry.split("\t", 1)
         if (repository / path / ".git").exists():
             export(repository / path, about.split()[1], folder / path)
+
+
+def projects_in(repository: Path, exported: Path) -> tuple[Path, ...]:
+    """The folders that have a build file in either tree, from the top down."""
+    patterns = [f":(glob)**/{name}" for name in _BUILD_FILES]
+    listed = _git(repository, "ls-files", "-z", "-co", "--exclude-standard", "--", *patterns)
+    files = [Path(name) for name in listed.split("\0") if name]
+    files += [file.relative_to(exported) for name in _BUILD_FILES for file in exported.rglob(name)]
+    return tuple(sorted({file.parent for file in files}, key=lambda p: (len(p.parts), p)))

@@ -25,8 +25,10 @@ from ....engine.workers import Job, Workers
 from ....families import Choice
 from .. import timing
 from ..runs import Run, Setting
-from .importing import Redirection, Trees
+from .counterparts import counterpart
+from .importing import Redirection
 from .provenance import Provenance, Witness
+from .trees import Trees
 
 _Answer = TypeVar("_Answer")
 BATCH = 256
@@ -47,41 +49,40 @@ class Request(NamedTuple):
 
 
 class Introduction(NamedTuple):
-    """`borrowed` is whether the revision lacks the adapter, so that the working tree's was used."""
+    """`borrowed` has the addresses that the revision lacks, for which the working tree served."""
 
     model: str
     rows: bytes
     takes_batches: bool
-    borrowed: bool
+    borrowed: list[str]
 
 
 class Learner:
     """The user's learner, as its own process holds it."""
 
     def __init__(self, request: Request, tree: Path) -> None:
-        trees, self.borrowed = request.trees, False
+        trees, self.borrowed = request.trees, list[str]()
         sys.dont_write_bytecode = True
         # numba would write its cache beside the user's sources.
         os.environ["NUMBA_CACHE_DIR"] = str(trees.old.with_name("numba"))
         if request.processor is not None:
             os.sched_setaffinity(0, {request.processor})
+        make = Named.of(request.address)
         self._redirection, self._witness = Redirection(trees, tree), Witness()
         sys.meta_path.insert(0, self._redirection)
-        make = self._adapter(request.address, trees, tree)
         models: Choice = pickle.loads(request.models)
+        if tree == trees.old:
+            make = self._at_revision(make, trees)
+            models = dataclasses.replace(models, named=self._at_revision(models.named, trees))
         self.setting = Setting.of(make, models.some(1)[0], request.seed)
 
-    def _adapter(self, address: str, trees: Trees, tree: Path) -> Named:
-        where, _, name = address.rpartition(":")
-        place = trees.place_of(where) if where.endswith(".py") else None
-        if tree == trees.new or not where.endswith(".py"):
-            return Named.of(address)
-        if place is not None and (tree / place).is_file():
-            old = Named.of(f"{tree / place}:{name}")
-            if old.defines_its_name():
-                return old
-        self.borrowed = True
-        return Named.of(address)
+    def _at_revision(self, named: Named, trees: Trees) -> Named:
+        """What is named by its module is left to the redirection."""
+        if not (named.address and named.address.rpartition(":")[0].endswith(".py")):
+            return named
+        if (old := counterpart(trees, named.address)) is None:
+            self.borrowed.append(named.address)
+        return old or named
 
     def introduce(self) -> Introduction:
         """This also compiles whatever the first calls compile."""
@@ -89,6 +90,7 @@ class Learner:
         threadpool_limits(1)
         with self._witness.tracing_calls():
             run = Run(self.setting)
+        with self._witness.tracing_calls(in_rounds=True):
             run.prepare(_WARMING)()
             run.skip(_WARMING)
         rows = b"".join(np.asarray(part).tobytes() for part in self.setting.pool)
@@ -155,6 +157,10 @@ def _answer(request: Request, tree: Path, question: Callable[[Learner], Any]) ->
         return _Failure(describe_error(error))
 
 
+class LearnerFailed(CodeError):
+    """It raised, and its process can still be asked questions."""
+
+
 class _Failure(NamedTuple):
     reason: str
 
@@ -174,5 +180,6 @@ class Side:
         if isinstance(answer, _Failure | Stop):
             reason = answer.reason if isinstance(answer, _Failure) else str(answer)
             shown = reason.replace(f"{self._old}{os.sep}", "")
-            raise CodeError(self.title, f"the learner could not be run. {shown}")
+            kind = LearnerFailed if isinstance(answer, _Failure) else CodeError
+            raise kind(self.title, f"the learner could not be run. {shown}")
         return answer

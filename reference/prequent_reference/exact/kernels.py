@@ -4,9 +4,9 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from flint import arb
 from numpy.polynomial import chebyshev
-from scipy.spatial.distance import cdist
 
 from ..models import Floats, KernelGP, SpectralGP
 from . import spectral
@@ -65,7 +65,7 @@ def _periodic(model: SpectralGP, first: Floats, second: Floats) -> Floats:
 
 
 def stationary(model: KernelGP, first: Floats, second: Floats) -> Floats:
-    r = cdist(first, second) / model.lengthscale
+    r = scipy.spatial.distance.cdist(first, second) / model.lengthscale
     if model.kernel == "rbf":
         return np.array(model.amplitude * np.exp(-r * r / 2))
     a = np.sqrt(3 if model.kernel == "matern32" else 5) * r
@@ -87,7 +87,7 @@ def gram(model: KernelGP | SpectralGP, xs: Floats) -> tuple[Floats, float]:
         elif model.dim == 1:
             result[rows, before] = _periodic(model, xs[rows], xs[before])
         else:
-            same = cdist(xs[rows], xs[before]) == 0
+            same = scipy.spatial.distance.cdist(xs[rows], xs[before]) == 0
             result[rows, before] = scaled[rows] @ scaled[before].T + left_out * same
     return result, left_out
 

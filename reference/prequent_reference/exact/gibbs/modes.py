@@ -1,7 +1,7 @@
 """The mode of a Gibbs posterior on its domain, and of the smoothed potential (20)."""
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+import scipy
 
 from ...models import Ball, Floats
 from .potential import Potential, corners, minimiser, project
@@ -24,7 +24,7 @@ def constrained_mode(potential: Potential) -> Floats:
         return minimiser(Potential(stronger, potential.xs, potential.ys, potential.counts))
 
     most = 2 * float(np.linalg.norm(potential.gradient(np.zeros(model.dim)))) / radius
-    multiplier = brentq(lambda value: np.linalg.norm(held(value)) - radius, 0, most)
+    multiplier = scipy.optimize.brentq(lambda value: np.linalg.norm(held(value)) - radius, 0, most)
     return project(model.domain, held(multiplier))
 
 
@@ -48,5 +48,7 @@ def _descend(
             )
         return value / potential.lipschitz, slope / potential.lipschitz
 
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_OPTIONS)
+    found = scipy.optimize.minimize(
+        objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_OPTIONS
+    )
     return np.array(found.x)

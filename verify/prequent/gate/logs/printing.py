@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+import scipy
 
 from prequent_reference.models.validation import Floats
 
@@ -112,7 +112,10 @@ def input_effects(yardstick: Yardstick, formats: list[Format | None]) -> Iterato
         for name in names:
             change = np.abs(other[name] - reference.track[name]) / yardstick.unit(name)
             largest[name] = np.fmax(largest[name], change.reshape(rounds, -1).max(axis=1))
-        nearby = {name: maximum_filter1d(change, _NEIGHBOURS) for name, change in largest.items()}
+        nearby = {
+            name: scipy.ndimage.maximum_filter1d(change, _NEIGHBOURS)
+            for name, change in largest.items()
+        }
         yield {
             name: yardstick.allowed(name, tolerances.ROUNDED_INPUTS * nearby[name])
             for name in names

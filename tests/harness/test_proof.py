@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import sys
 import textwrap
 from fractions import Fraction
 from pathlib import Path
@@ -283,6 +284,7 @@ UNIT, SQUARE = {"x": (0, 1)}, {"x": (0, 1), "y": (0, 1)}
         ("lambda x, y: (abs(x + y), abs(x) + abs(y))", {"x": (-3, 2), "y": (-1, 3)}, 1e-9),
         ("lambda x, y: (abs(np.tanh(x) - np.tanh(y)), abs(x - y))", SQUARE, 1e-5),
         ("lambda x, y: (abs(abs(x) - abs(y)), abs(x - y))", {"x": (-3, 2), "y": (-1, 3)}, 1e-12),
+        ("lambda x, y: (abs(abs(x) - abs(y)), abs(x - y))", {"x": (-1, 1), "y": (-1, 1)}, 1e-6),
         ("lambda x, y: (np.minimum(x, y), np.clip(x, 0.2, 2))", SQUARE, 1e-9),
         ("lambda x, p: (x**p, 1 + p * (x - 1))", {"x": (0, 2), "p": (0.5, 0.75)}, 1e-4),
         ("lambda x: (special.entr(x), math.exp(-1))", UNIT, 1e-12),
@@ -370,6 +372,17 @@ def test_what_cannot_be_proved_is_undecided_and_says_why(sides, cause):
     result = proof(sides, UNIT, slack=0)
     assert (result.verdict, result.trouble) == ("undecided", 0), str(result)
     assert cause in result.detail
+
+
+def test_a_helper_module_may_import_functions_by_name(monkeypatch):
+    Path("my_helper.py").write_text("from math import exp\ndef bound(x): return exp(x)")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    try:
+        source = "import my_helper\nc = Claim('c', lambda x: (x, my_helper.bound(x)), over=%s)"
+        assert audited(source % UNIT)["c"].verdict == "proved"
+        assert sys.modules["my_helper"].exp is math.exp
+    finally:
+        sys.modules.pop("my_helper", None)
 
 
 def test_a_refusal_that_the_sides_swallow_still_counts():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy import special
+from scipy import special, stats
 from scipy.linalg import expm
 from scipy.special import xlogy
 
@@ -201,6 +201,85 @@ def test_a_rounded_input_is_counted_once():
         return rerun(pq.Claim("test", sides, examples=[{}]), {}, {"p": 0.50001, "t": 1e-3}).verdict
 
     assert [verdict(1), verdict(1 - 1e-7)] == ["holds", "violated"]
+
+
+def verdict_at(sides, case):
+    return rerun(pq.Claim("test", sides, examples=[case]), {}, case).verdict
+
+
+def stirling(n):
+    remainder = np.log(np.arange(1, n + 1)).sum() - n * log(n) + n - log(2 * math.pi * n) / 2
+    return remainder, 1 / (12 * n)
+
+
+def gram_determinant(a):
+    return 0, np.linalg.det(a @ a.T)
+
+
+def singular_matrices():
+    rows = np.random.default_rng(0).integers(-9, 10, (60, 2, 3))
+    return [{"a": np.vstack([pair, pair[0] - pair[1]])} for pair in rows]
+
+
+@pytest.mark.parametrize(
+    ("sides", "cases"),
+    [(stirling, [{"n": n} for n in range(2950, 3000)]), (gram_determinant, singular_matrices())],
+)
+def test_rounding_is_measured_where_the_inputs_are_whole(sides, cases):
+    failing = [case for case in cases if np.subtract(*sides(**case)) > 2e-13]
+    assert failing
+    assert "violated" not in {verdict_at(sides, case) for case in failing}
+
+
+def test_the_floor_of_a_moved_integer_is_not_taken_for_noise():
+    def sides(k, p):
+        return stats.binom.sf(k, 40, p), 5e-9
+
+    assert verdict_at(sides, {"k": 36, "p": 0.5}) == "violated"
+
+
+@pytest.mark.parametrize(
+    ("cases", "sides"),
+    [
+        (
+            {"k": st.integers(1, 60)},
+            lambda k: (stats.poisson.sf(k - 1, 1), 100 * np.exp(-(k**2) / 9)),
+        ),
+        ({"t": st.floats(0, 60)}, lambda t: (math.exp(-2 * float(t)), 2 * np.exp(-(t**2) / 10))),
+    ],
+)
+def test_a_bound_that_fails_only_far_out_in_a_tail_does_not_hold(cases, sides):
+    result = judged(cases, sides)
+    assert (result.verdict, "Compare the logs" in result.detail) == ("undecided", True)
+
+
+def test_what_cancellation_leaves_of_a_tail_is_still_a_tie():
+    def mills(t):
+        return 1 - special.ndtr(float(t)), np.exp(-(t**2) / 2) / t / math.sqrt(2 * math.pi)
+
+    assert judged({"t": st.floats(1, 9)}, mills).verdict == "holds"
+
+
+def log_det(a):
+    return np.linalg.slogdet(a)[1]
+
+
+@pytest.mark.parametrize(
+    ("sides", "case"),
+    [
+        (lambda p, q: (KL(COIN(1 - p), COIN(1 - q)), KL(COIN(p), COIN(q))), {"p": 0.5, "q": 1e-20}),
+        (lambda n, p: (-np.log(stats.binom.pmf(n, n, p)), 1 - n * log(p)), {"n": 538, "p": 0.1}),
+        (lambda a: (log_det(a @ a.T), 2 * log_det(a)), {"a": np.array([[0.3, 0.3], [1.7, 1.7]])}),
+    ],
+)
+def test_an_infinity_that_rounding_made_is_no_violation(sides, case):
+    with np.errstate(divide="ignore"):
+        assert pq.at_most(*sides(**case)).verdict == "violated"
+        assert verdict_at(sides, case) == "undecided"
+
+
+def test_an_infinite_divergence_is_a_violation():
+    assert verdict_at(lambda q: (KL(COIN(0.5), COIN(q)), 1e3), {"q": 0.0}) == "violated"
 
 
 def test_infinities_that_are_meant_are_a_tie():

@@ -16,7 +16,8 @@ from prequent_reference.models.validation import InputError, instance, number, o
 from . import tolerances
 from .comparison import Comparison, Verdict, at_most, severity
 from .numbers import seed_from
-from .rounding import FULL_EFFORT, Reruns, is_doubtful
+from .reruns import FULL_EFFORT, Reruns
+from .rounding import Examiner, is_doubtful
 from .sampling import BATCHES, Experiment, keeping_intervals
 
 Case: TypeAlias = dict[str, Any]
@@ -136,16 +137,16 @@ class Claim:
         return (c.allowing(self.slack) for c in comparisons_in(self.sides(**arguments)))
 
     def _examined(self, case: Callable[[], Case], experiment: Experiment) -> Iterator[Comparison]:
-        reruns = Reruns(self.sides, self._compare, case, exact_inputs=self.over is not None)
+        examiner = Examiner(Reruns(self._compare, case), exact_inputs=self.over is not None)
         place = 0
         try:
             for found in self._compare(case()):
                 doubtful = is_doubtful(found) and (found.only_floats or not experiment.draws)
-                yield reruns.examine(place, found) if doubtful else found
+                yield examiner.examine(place, found) if doubtful else found
                 place += 1
         except (OverflowError, ZeroDivisionError):
             # Python's floats raise at x**2 for a huge x, and at 1 / x**2 for a tiny one.
-            if experiment.draws or not (rest := reruns.from_place(place)):
+            if experiment.draws or not (rest := examiner.from_place(place)):
                 raise
             yield from rest
 

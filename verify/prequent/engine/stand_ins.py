@@ -4,12 +4,14 @@ On a plain array of objects numpy calls methods, which floats among them lack, a
 So arrays that hold a stand-in are of a class that applies each function entry by entry.
 """
 
-import inspect
 import math
+import sys
+import sysconfig
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial, reduce
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial, reduce
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ _MATH: dict[str, Any] = {
 }
 _PLAIN_ARRAY = np.array
 _ARRAY_MAKERS = ("array", "asarray", "stack", "concatenate", "hstack", "append", "outer", "diag")
+_STANDARD_LIBRARY, _OUR_PACKAGES = sysconfig.get_path("stdlib"), ("prequent", "prequent_reference")
 _NUMPY_UFUNCS = frozenset(name for name, value in vars(np).items() if isinstance(value, np.ufunc))
 
 
@@ -166,20 +169,30 @@ def _rebound(namespace: dict[str, Any], values: dict[str, Any]) -> Iterator[None
         namespace.update(before)
 
 
-@contextmanager
-def standing_in(sides: Callable[..., Any]) -> Iterator[None]:
-    """While these sides run on stand-ins, their calls of `math`, numpy and scipy keep them.
+@lru_cache(maxsize=1)
+def _imported_by_name(modules: tuple[ModuleType, ...]) -> list[tuple[dict[str, Any], list[str]]]:
+    """For each of the user's modules that has such functions, its namespace and their names."""
+    found = []
+    for namespace in map(vars, modules):
+        file, package = str(namespace.get("__file__") or ""), str(namespace.get("__package__"))
+        is_library = "-packages" in file or file.startswith(_STANDARD_LIBRARY)
+        if file and not is_library and package.partition(".")[0] not in _OUR_PACKAGES:
+            found.append((namespace, [k for k, value in namespace.items() if id(value) in _HOMES]))
+    return [(namespace, names) for namespace, names in found if names]
 
-    That includes functions that their own file has imported by name.
+
+@contextmanager
+def standing_in() -> Iterator[None]:
+    """While the user's code runs on stand-ins, its calls of `math`, numpy and scipy keep them.
+
+    That includes the functions that it has imported by name.
     """
-    while isinstance(sides := inspect.unwrap(sides), partial):
-        sides = sides.func
-    own = getattr(sides, "__globals__", {})
-    imported = {name: _HOMES[id(value)] for name, value in own.items() if id(value) in _HOMES}
-    with (
-        math_taking(StandIn),
-        _rebound(vars(np), _IN_NUMPY),
-        _rebound(vars(special), _IN_SPECIAL),
-        _rebound(own, {name: getattr(*home) for name, home in imported.items()}),
-    ):
+    modules = tuple(module for module in list(sys.modules.values()) if type(module) is ModuleType)
+    with math_taking(StandIn), ExitStack() as stack:
+        stack.enter_context(_rebound(vars(np), _IN_NUMPY))
+        stack.enter_context(_rebound(vars(special), _IN_SPECIAL))
+        for namespace, names in _imported_by_name(modules):
+            homes = {name: _HOMES.get(id(namespace.get(name))) for name in names}
+            substitutes = {name: getattr(*home) for name, home in homes.items() if home}
+            stack.enter_context(_rebound(namespace, substitutes))
         yield

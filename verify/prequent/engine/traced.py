@@ -131,7 +131,7 @@ class Traced(StandIn):
 
 
 @contextmanager
-def tracing(sides: Callable[..., Any], constants: Callable[[Any], arb]) -> Iterator[None]:
+def tracing(constants: Callable[[Any], arb]) -> Iterator[None]:
     """`constants` encloses the code's own floats. Enclosures are kept from becoming floats."""
     enclosed = Enclosure.of
 
@@ -142,7 +142,7 @@ def tracing(sides: Callable[..., Any], constants: Callable[[Any], arb]) -> Itera
     token = _CONSTANTS.set(constants)
     try:
         with (
-            standing_in(sides),
+            standing_in(),
             mock.patch.multiple(Enclosure, __float__=Traced.__float__, of=with_rounding),
         ):
             yield

@@ -7,6 +7,7 @@ kink that crosses the box is tried both ways, since at each point one of the two
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from flint import arb
@@ -45,6 +46,14 @@ class Bound(NamedTuple):
     axis: int | None = None
     excess: float = 0.0
     undefined: str = ""
+
+
+class _Taylor(NamedTuple):
+    """A bound from an expansion, and each side's part in its remainder."""
+
+    upper: float
+    remainders: list[float]
+    expansion: Expansion
 
 
 def centre_of(box: Box) -> list[float]:
@@ -94,23 +103,24 @@ class Bounder:
                 return None
             expansions.append(expansion)
             bound = _taylor(expansion, radii, free)
-            if crossing and bound[0] > self.problem.slack:
+            if crossing and bound.upper > self.problem.slack:
                 conditions = (piece.condition(kink).expand(centre, balls) for kink in crossing)
                 sharper = relaxed(expansion, [each for each in conditions if each], radii)
-                bound = min(bound, _taylor(sharper, radii, free))
+                bound = min(bound, _taylor(sharper, radii, free), key=attrgetter("upper"))
             bounds.append(bound)
         if not bounds:
             return None
-        taylor, errors = max(bounds)
-        if (upper := min(upper, taylor)) <= self.problem.slack:
+        worst = max(bounds, key=attrgetter("upper"))
+        if (upper := min(upper, worst.upper)) <= self.problem.slack:
             return Bound(upper, box)
         if (face := _highest_face(box, expansions, radii, free)) != box:
             return self(face)
         maybe = any(expansion.value > self.problem.slack for expansion in expansions)
-        if sum(errors) < _TELLING * (taylor - self.problem.slack):
-            errors = _variations(expansions[0], radii)
+        causes = worst.remainders, _variations(worst.expansion, radii)
+        telling = _TELLING * (worst.upper - self.problem.slack)
+        weights = next((cause for cause in causes if sum(cause) >= telling), [0.0] * len(box))
         least = self._range_at(_centred(box, free))[0] if maybe else -math.inf
-        return Bound(upper, box, self._axis(box, errors), self._excess(least))
+        return Bound(upper, box, self._axis(box, weights), self._excess(least))
 
     def _unexpanded(self, box: Box, upper: float, undefined: str = "") -> Bound:
         """With no derivatives, a side's part in the bound is what is gained by fixing it."""
@@ -150,10 +160,7 @@ def _variations(expansion: Expansion, radii: Sequence[arb]) -> list[float]:
     return [float(s.abs_upper() * r) for s, r in zip(expansion.slopes, radii, strict=True)]
 
 
-def _taylor(
-    expansion: Expansion, radii: Sequence[arb], free: Sequence[int]
-) -> tuple[float, list[float]]:
-    """The bound, and each side's part in its remainder."""
+def _taylor(expansion: Expansion, radii: Sequence[arb], free: Sequence[int]) -> _Taylor:
     value, gradient, _, hessian = expansion
     errors = [
         sum((row[k].rad() * radii[k] for k in free), arb(0)) * radius / 2
@@ -161,7 +168,7 @@ def _taylor(
     ]
     middle = [[hessian[j][k].mid() for k in free] for j in free]
     highest = peak([gradient[k] for k in free], middle, [radii[k] for k in free])
-    return _above(sum(errors, value + highest)), [float(error) for error in errors]
+    return _Taylor(_above(sum(errors, value + highest)), list(map(float, errors)), expansion)
 
 
 def _highest_face(

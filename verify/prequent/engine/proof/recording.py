@@ -45,7 +45,7 @@ def problems_of(claim: Claim) -> list[Problem] | str:
 def _recorded(claim: Claim) -> list[Problem]:
     over, experiment = claim.over or {}, Experiment(lambda: 0)
     tape = Tape(len(over), MOST_STEPS)
-    with standing_in(claim.sides), experiment.running():
+    with standing_in(), experiment.running():
         answer = claim.sides(**dict(zip(over, tape.variables, strict=True)))
         gaps = [_gap(tape, comparison) for comparison in comparisons_in(answer)]
     if experiment.draws:

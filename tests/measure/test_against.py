@@ -16,7 +16,7 @@ import pytest
 
 import prequent as pq
 from prequent.measure.cost import timing
-from prequent.measure.cost.against import comparing
+from prequent.measure.cost.against import comparing, survey
 from prequent.measure.cost.against.findings import Limit
 
 LIBRARY = """
@@ -75,6 +75,7 @@ def _repository(tmp_path, monkeypatch):
     (tmp_path / "repository").mkdir()
     monkeypatch.chdir(tmp_path / "repository")
     monkeypatch.setattr(timing, "clock", lambda: getattr(sys, "work", 0.0))
+    monkeypatch.setattr(timing, "elapsed", lambda: timing.clock() + getattr(sys, "waited", 0.0))
     monkeypatch.setattr(timing, "tick", lambda: 0.0)
     write("adapter.py", ADAPTER)
 
@@ -132,6 +133,92 @@ def test_batches_and_memory_are_judged_too(against, change, failing):
     done = against()
     assert (done.returncode, done.stdout.count("VIOLATED")) == (1, 1)
     assert f"VIOLATED  {failing}" in done.stdout
+
+
+COUNT = "self.n = getattr(self, 'n', 0) + 1; "
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ("work(10 * (self.n % 300 == 0))", "work(500 * (self.n % 300 == 0))", 1),
+        ("work(100 * (self.n % 100 == 0))", "work(100 * (self.n % 100 == 3))", 0),
+        ("work(2000 * (self.n % 1200 == 0))", "work(2000 * (self.n % 1200 == 3))", 3),
+        ("work(100 * (self.n % 100 == 3))", "work(100 * (self.n % 20 == 3))", 1),
+        ("work(900 * (self.n == 1))", "work(900 * (self.n == 1) + 1)", 1),
+        ("pass", "work(900 * (self.n == 1))", 0),
+        ("pass", "sys.waited = getattr(sys, 'waited', 0) + 0.1 * (self.n % 100 == 0)", 1),
+    ],
+    ids=["dearer", "moved", "too rare", "oftener", "behind a set-up", "set-up put off", "waiting"],
+)
+def test_work_that_comes_now_and_then(against, before, after, code):
+    library(also=COUNT + before)
+    commit()
+    library(also=COUNT + after)
+    done = against("-k", "round")
+    assert done.returncode == code, done.text
+
+
+def test_rounds_reaches_a_slowdown_that_begins_later(against):
+    library()
+    commit()
+    library(also=COUNT + "work(self.n > 2000)")
+    assert [against("-k", "round", *more).returncode for more in ([], ["--rounds", 4000])] == [0, 1]
+
+
+def test_a_cache_in_the_module_never_sees_a_row_twice(against):
+    def cached(price):
+        text = ADAPTER.replace("self.inner.learn()", "features(tuple(x))")
+        return f"{text}\nfeatures = __import__('functools').cache(lambda x: core.work({price}))"
+
+    library()
+    write("adapter.py", cached(1))
+    commit()
+    write("adapter.py", cached(5))
+    assert "5.00 times the time" in against("-k", "round").text
+
+
+def test_memory_that_varies_from_run_to_run_is_no_violation():
+    new, old = [(10**5, 10**5), (10**6, 10**6)], [(10**5, 10**5), (2 * 10**5, 10**6)]
+    assert Limit("main", 1.2).of_memory(new, old, 100).verdict == "undecided"
+    assert Limit("main", 1.2).of_memory(new[1:], old, 100).verdict == "violated"
+
+
+def test_a_loss_may_be_a_numpy_number(against):
+    library()
+    scoring = ADAPTER.replace("predict(self, x)", "loss(self, x, y)")
+    write("adapter.py", re.sub(r"pq\.Normal.*", "__import__('numpy').log(2 + y * y)", scoring))
+    commit()
+    done = against("-k", "round")
+    assert (done.returncode, "the same predictions" in done.text) == (0, True), done.text
+
+
+def test_a_file_that_starts_the_comparison_when_loaded_is_refused(against):
+    library()
+    write("adapter.py", f"{ADAPTER}\npq.cost('adapter.py:Learner', 'ridge', against='HEAD')")
+    commit()
+    done = against()
+    assert (done.returncode, 'if __name__ == "__main__"' in done.text) == (2, True), done.text
+
+
+def test_old_code_that_runs_in_a_thread_counts(against):
+    library()
+    commit()
+    threaded = "(t := __import__('threading').Thread(target=self.inner.learn)).start(); t.join()"
+    write("new.py", re.sub(r"self\.inner\.learn.*", threaded, ADAPTER))
+    done = against("-k", "round", learner="new.py:Learner")
+    assert done.returncode == 0, done.text
+
+
+def test_another_project_does_not_displace_an_installed_package(against):
+    library()
+    write("docs/plugin/pyproject.toml", 'name = "plugin"')
+    write("docs/plugin/tabulate.py", "raise ImportError('the wrong one')")
+    write("../site-packages/tabulate.py")
+    path = str(Path("../site-packages").resolve())
+    write("adapter.py", f"import sys\nsys.path.append({path!r})\nimport tabulate\n{ADAPTER}")
+    commit()
+    assert against("-k", "round").returncode == 0
 
 
 class MappingFinder:
@@ -196,11 +283,11 @@ def install(source, package="lib"):
 @pytest.mark.parametrize("old", ["libs/core", "before"])
 def test_an_installed_project_of_a_monorepo_is_taken_from_each_tree(against, monkeypatch, old):
     library(f"{old}/src/lib")
-    write(f"{old}/pyproject.toml")
+    write(f"{old}/pyproject.toml", '[project]\nname = "Lib"')
     commit()
     git("rm", "-rq", old)
     library("libs/core/src/lib", price=2)
-    write("libs/core/pyproject.toml")
+    write("libs/core/pyproject.toml", '[project]\nname = "Lib"')
     monkeypatch.syspath_prepend(install("libs/core/src/lib"))
     assert "2.00 times the time" in against("-k", "round").text
 
@@ -435,7 +522,9 @@ def test_revisions_that_are_not_there(against, monkeypatch):
     assert "git fetch --unshallow" in against(revision="HEAD~1").text
 
 
-@pytest.mark.parametrize("flags", [["--slowdown", 0.9], ["--slowdown", "nan"], ["--time-order", 1]])
+@pytest.mark.parametrize(
+    "flags", [["--slowdown", 0.9], ["--slowdown", "nan"], ["--time-order", 1], ["--rounds", 0]]
+)
 def test_bad_requests(against, flags):
     assert against(*flags).returncode == 2
 
@@ -447,7 +536,7 @@ def test_from_python_the_old_side_is_fresh_though_the_library_is_imported(monkey
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(comparing, "_FEWEST_STARTS", 1)
-    monkeypatch.setattr(comparing, "_MOST_ROUNDS", 256)
+    monkeypatch.setattr(survey, "MOST_ROUNDS", 256)
     try:
         learner = __import__("adapter").Learner
         report = pq.cost(learner, "ridge", against="HEAD", pattern="memory")
@@ -495,4 +584,7 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
 )
 def test_a_slowdown_must_be_shown(ratios, verdict):
     pairs = [(ratio, 1.0) for ratio in ratios]
-    assert Limit("main", 1.2).of_times("time_a_round", pairs, 100).verdict == verdict
+    assert (
+        Limit("main", 1.2).of_times("time_a_round", pairs, survey.Block(100, 100, False)).verdict
+        == verdict
+    )

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -51,10 +52,32 @@ def test_exponents_and_memory(suite):
         suite.time_update_many.setup(200, 2, 1, 0.5)
 
 
-@pytest.mark.parametrize("grid", [{"rounds": []}, {"rounds": [0]}, {"sizes": {"dim": 4}}])
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"rounds": []},
+        {"rounds": [0]},
+        {"sizes": {"dim": 4}},
+        {"sizes": [4, 8]},
+        {"sizes": {"t": [1]}},
+    ],
+)
 def test_a_bad_grid_is_refused(grid):
     with pytest.raises(pq.InputError):
         pq.asv_benchmarks(Priced, "ridge", **grid)
+
+
+@pytest.mark.parametrize("model", ["state-space", "gibbs"])
+def test_any_model_with_a_dimension_can_have_it_as_a_size(model):
+    seen = []
+
+    def make(model):
+        seen.append(model.dim)
+        return SimpleNamespace(loss=lambda x, y: 0.0, update=lambda x, y: None)
+
+    suite = pq.asv_benchmarks(make, model, rounds=[3], sizes={"dim": [2, 5]})
+    assert min(suite().track_bytes_held(3, dim) for dim in (2, 5)) > 0
+    assert set(seen) == {2, 5}
 
 
 def test_the_example_runs_under_pytest_benchmark(project, tmp_path, monkeypatch):

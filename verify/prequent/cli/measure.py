@@ -43,6 +43,9 @@ def cost(
     slowdown: Annotated[
         float | None, typer.Option(help="With --against, the ratio that fails. [default: 1.2]")
     ] = None,
+    rounds: Annotated[
+        int | None, typer.Option(help="With --against, time this many rounds of the stream.")
+    ] = None,
     settings: Settings = None,
     pattern: Pattern = None,
     seed: Seed = 0,
@@ -58,9 +61,8 @@ def cost(
         cost, learner, model_from(model) if model else None, params=params_from(settings)
     )
     work = partial(work, time_order=time_order, state_order=state_order, dim_order=dim_order)
-    work = partial(
-        work, against=against, slowdown=slowdown, pattern=pattern, seed=seed, timeout=timeout
-    )
+    work = partial(work, against=against, slowdown=slowdown, rounds=rounds)
+    work = partial(work, pattern=pattern, seed=seed, timeout=timeout)
     inputs = [Path(model)] if model else []
     conclude("cost", lambda progress: work(progress=progress), json, junit, html, inputs)
 

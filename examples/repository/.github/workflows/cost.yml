@@ -23,6 +23,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
+      - run: ': "${PREQUENT:?Set the repository variable PREQUENT, as the README says}"'
       - run: pip install -r benchmarks/requirements.txt -e .
       - run: prequent check adapter.py:Ridge --model ridge
       - run: prequent cost adapter.py:Ridge --model model.toml --against "$BASE"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from prequent_reference.models.validation import InputError, instance, number, positive
+from prequent_reference.models.validation import InputError, instance, number, positive, whole
 
 from ...engine import Report
 from ...engine.learner import Make
@@ -32,6 +32,7 @@ def cost(
     dim_order: float | None = None,
     against: str | None = None,
     slowdown: float | None = None,
+    rounds: int | None = None,
     params: Mapping[str, Any] | None = None,
     pattern: str | None = None,
     seed: int = 0,
@@ -50,6 +51,8 @@ def cost(
         dim_order: Also hold a round to this power of the model's `dim`.
         against: A git revision. The working tree is then compared with it, in place of the orders.
         slowdown: The ratio to that revision above which a cost fails; by default 1.2.
+        rounds: With `against`, time this many rounds of each fresh learner. By default they are
+            chosen from a run of about a second.
         pattern: Only measurements whose name contains this.
         seed: The same seed gives the same data.
         timeout: The seconds that one call into your code may take; None for no limit.
@@ -64,6 +67,8 @@ def cost(
         raise InputError("model", "a learner and a model go together; give both or neither")
     if against is None and slowdown is not None:
         raise InputError("slowdown", "is a ratio to another revision, so it needs --against")
+    if against is None and rounds is not None:
+        raise InputError("rounds", "is for a comparison of revisions, so it needs --against")
     if against is not None:
         if make is None or model is None:
             raise InputError("against", "needs a learner of your own, and its model")
@@ -71,12 +76,14 @@ def cost(
             raise InputError("against", "compares two versions, so judge orders in another run")
         ratio = number("slowdown", SLOWDOWN if slowdown is None else slowdown, low=1)
         instance("against", against, str)
-        limit = Limit(against, ratio)
+        limit = Limit(
+            against, ratio, None if rounds is None else whole("rounds", rounds, high=10**6)
+        )
         seconds = None if timeout is None else positive("timeout", timeout)
         report = compare(
             Named.of(make), Choice.of(model, params), limit, pattern, seed, seconds, progress
         )
-        settings |= {"against": against, "slowdown": ratio}
+        settings |= {"against": against, "slowdown": ratio, "rounds": rounds}
         return replace(report, settings=settings | report.settings)
     if make is None or model is None:
         if time_order or state_order or params or dim_order is not None:

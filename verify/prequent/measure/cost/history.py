@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from prequent_reference.models.base import stored_fields
+from prequent_reference.models.base import Model, stored_fields
 from prequent_reference.models.validation import InputError, whole
 
 from ...engine.learner import Make
@@ -49,6 +49,12 @@ class _Grid:
         rounds: Sequence[int],
         sizes: Mapping[str, Sequence[Any]] | None,
     ) -> "_Grid":
+        if not isinstance(sizes or {}, Mapping):
+            raise InputError(
+                "sizes", f"expected lists by name, as {{'dim': [4, 64]}}; got {sizes!r}"
+            )
+        if taken := {"t", "rounds"} & set(sizes or {}):
+            raise InputError("sizes", f"{taken.pop()!r} is not a size; give its values as `rounds`")
         axes = {"rounds": rounds, **(sizes or {})}
         for name, values in axes.items():
             if isinstance(values, str) or not np.iterable(values) or not len(values):
@@ -65,13 +71,21 @@ class _Grid:
         model, keywords = Choice.of(self.model, self.params).some(1)[0].model, {}
         for name, value in zip(self.sizes, sizes, strict=True):
             if name == "dim":
-                model = family_of(model).widened(value)
+                model = self._widened(model, value)
             elif name in stored_fields(model):
                 model = model.replace(**{name: value})
             else:
                 keywords[name] = value
         make = partial(Named.of(self.make).resolve(), **keywords)
         return Setting.of(Named(None, make), family_of(model), seed=0)
+
+    def _widened(self, model: Model, dim: int) -> Model:
+        """The same model if it can be widened, and otherwise one drawn at that size."""
+        try:
+            return cast(Model, family_of(model).widened(dim))
+        except InputError:
+            wider = Choice.of(type(model), {**(self.params or {}), "dim": dim})
+            return cast(Model, wider.some(1)[0].model)
 
     def run(self, rounds: int, sizes: Sequence[Any]) -> Run:
         return _reaching(self.setting(sizes), rounds)

@@ -2,8 +2,10 @@
 
 import gc
 import math
+import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from ...engine import Result, Verdict
@@ -18,10 +20,18 @@ PAIRS, MOST_PAIRS = 11, 110
 PATIENCE = 30.0
 # A block lasts this many ticks of the clock, so that one tick more or less does not matter.
 _TICKS, _MOST_REPEATS = 12, 2**14
+_SCHEDULER = Path("/proc/thread-self/schedstat")
 
 
 def clock() -> float:
     return time.process_time()
+
+
+def elapsed() -> float:
+    """The wall clock, less the time that this thread has queued for a core. Only Linux tells."""
+    if sys.platform != "linux" or not _SCHEDULER.exists():
+        return clock()
+    return time.perf_counter() - int(_SCHEDULER.read_text().split()[1]) / 1e9
 
 
 def tick() -> float:
@@ -58,10 +68,10 @@ class Blocks:
 
     def __call__(self) -> float:
         while True:
-            elapsed, rounds = self.sampler(self.repeats)
-            if elapsed >= self.shortest or self.repeats >= _MOST_REPEATS:
-                return elapsed / rounds
-            growth = min(1.5 * self.shortest / elapsed, 8) if elapsed else 8
+            taken, rounds = self.sampler(self.repeats)
+            if taken >= self.shortest or self.repeats >= _MOST_REPEATS:
+                return taken / rounds
+            growth = min(1.5 * self.shortest / taken, 8) if taken else 8
             self.repeats = min(math.ceil(self.repeats * growth), _MOST_REPEATS)
 
 

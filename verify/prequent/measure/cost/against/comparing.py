@@ -1,5 +1,6 @@
 """Run both versions side by side on the same streams, and time them in turn."""
 
+import itertools
 import os
 import tempfile
 import time
@@ -19,21 +20,22 @@ from ....engine.named import Named
 from ....engine.runner import Progress, new_workers
 from ....engine.task import matches
 from ....families import Choice
-from .. import timing
 from . import revision
 from .counterparts import why_not_to_borrow
 from .findings import MEASURES, Limit, on_predictions
 from .provenance import changed_files, objection
-from .side import Learner, LearnerFailed, Request, Side
+from .side import Learner, LearnerFailed, Request, Side, is_a_side
+from .survey import Block, Timing, choose_block
 from .trees import Trees
 
 SLOWDOWN = 1.2
-# A block is the first rounds of the stream: as many as take this long, within these limits.
-_BLOCK_SECONDS, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.05, 16, 2**15
 # Two processes of the same code differ by a few percent, so each pair of them gives only a few
 # pairs of timings. More are started while a verdict is open and there is time.
 _PAIRS, _FEWEST_STARTS, _MOST_STARTS, _PATIENCE = 4, 3, 30, 15.0
-_TIMERS = {"time_a_round": Learner.time_rounds, "update_many": Learner.time_batches}
+_TIMED = ("time_a_round", "update_many")
+# A learner that keeps a random amount is accused by chance less than once in C(12, 6) = 924 times.
+_MEMORY_RUNS = 6
+_FEWEST_COMPARED, _MOST_COMPARED = 16, 64
 _LISTED = 5
 
 
@@ -49,6 +51,9 @@ def compare(
     if make.address is None:
         problem = "the old side loads the learner by name, so give FILE.py:NAME or module:NAME"
         raise InputError("against", problem)
+    if is_a_side():
+        problem = "each side loads the learner's file, which must not itself start a comparison; "
+        raise InputError("against", problem + 'put that call under `if __name__ == "__main__":`')
     where = make.address.rpartition(":")[0]
     homes = [Path(where).resolve().parent] if where.endswith(".py") else []
     repository = revision.repository_of(*homes, Path.cwd())
@@ -76,8 +81,8 @@ class _Comparison:
     def __init__(self, request: Request, limit: Limit, timeout: float | None) -> None:
         self.request, self.limit, self.timeout = request, limit, timeout
         self.model, self.remarks = "", list[str]()
-        self._rounds: dict[str, int] = {}
-        self._pairs: dict[str, list[tuple[float, float]]] = {name: [] for name in _TIMERS}
+        self._blocks: dict[str, Block] = {}
+        self._pairs: dict[str, list[tuple[float, float]]] = {name: [] for name in _TIMED}
 
     def results(self, wanted: Sequence[str], progress: Progress | None) -> list[Result]:
         start = time.monotonic()
@@ -86,7 +91,7 @@ class _Comparison:
             timed = [measure for measure in wanted if measure not in found]
             self._time(*sides, timed)
         for starts in range(1, _MOST_STARTS + 1):
-            found |= {m: self.limit.of_times(m, self._pairs[m], self._rounds[m]) for m in timed}
+            found |= {m: self.limit.of_times(m, self._pairs[m], self._blocks[m]) for m in timed}
             timed = [
                 m for m in timed if starts < _FEWEST_STARTS or found[m].verdict == Verdict.UNDECIDED
             ]
@@ -124,10 +129,9 @@ class _Comparison:
         if ours.rows != theirs.rows:
             self._refuse("the model's class has changed, and gives other streams there")
         self.model, found = ours.model, {}
-        self._rounds["time_a_round"] = rounds = self._block(new, old, "time_a_round")
+        self._blocks["time_a_round"] = block = self._block(new, old, "time_a_round")
         if "memory" in wanted:
-            sizes = [side.ask(partial(Learner.memory, rounds=rounds)) for side in (new, old)]
-            found["memory"] = self.limit.of_memory(sizes[0], sizes[1], rounds)
+            found["memory"] = self._memory(new, old, block.rounds)
         if not (ours.takes_batches and theirs.takes_batches):
             owners = (
                 "only one version has"
@@ -137,11 +141,11 @@ class _Comparison:
             pending = self.limit.pending("update_many", f"{owners} update_many")
             found["update_many"] = replace(pending, verdict=Verdict.SKIPPED)
         elif "update_many" in wanted:
-            self._rounds["update_many"] = self._block(new, old, "update_many")
+            self._blocks["update_many"] = self._block(new, old, "update_many")
         self._check_provenance(new, old, theirs.borrowed)
-        self.remarks.append(
-            on_predictions(*(side.ask(Learner.predictions) for side in (new, new, old)))
-        )
+        rounds = min(max(_FEWEST_COMPARED, block.rounds), _MOST_COMPARED)
+        question = partial(Learner.predictions, rounds=rounds)
+        self.remarks.append(on_predictions(*(side.ask(question) for side in (new, new, old))))
         return found
 
     def _check_provenance(self, new: Side, old: Side, borrowed: Sequence[str]) -> None:
@@ -165,19 +169,36 @@ class _Comparison:
         if reason:
             raise CodeError(f"cannot compare with {self.limit.revision}", reason)
 
-    def _block(self, new: Side, old: Side, measure: str) -> int:
-        rounds, enough = _FEWEST_ROUNDS, max(_BLOCK_SECONDS, timing.shortest_block())
-        while rounds < _MOST_ROUNDS:
-            seconds = max(side.ask(partial(_TIMERS[measure], rounds=rounds)) for side in (new, old))
-            if seconds >= enough:
-                break
-            rounds *= 4 if 8 * seconds < enough else 2
-        return rounds
+    def _memory(self, new: Side, old: Side, rounds: int) -> Result:
+        question = partial(Learner.memory, rounds=rounds)
+        ours, theirs = [new.ask(question)], [old.ask(question)]
+        if self.limit.of_memory(ours, theirs, rounds).verdict != Verdict.HOLDS:
+            ours, theirs = (
+                [side.ask(question) for _ in range(_MEMORY_RUNS)] for side in (new, old)
+            )
+        return self.limit.of_memory(ours, theirs, rounds)
+
+    def _block(self, new: Side, old: Side, measure: str) -> Block:
+        turns = itertools.count()
+
+        def play(rounds: int, afresh: bool) -> tuple[Timing, Timing]:
+            return _in_turn(new, old, measure, rounds, next(turns), afresh)
+
+        return choose_block(play, self.limit.rounds)
 
     def _time(self, new: Side, old: Side, measures: Sequence[str]) -> None:
         for measure in measures:
-            question = partial(_TIMERS[measure], rounds=self._rounds[measure])
-            for pair in range(_PAIRS):
-                # Each goes first in turn, so that a drift in the machine's speed favours neither.
-                seconds = {side: side.ask(question) for side in (new, old)[:: (-1) ** pair]}
-                self._pairs[measure].append((seconds[new], seconds[old]))
+            block = self._blocks[measure]
+            for turn in range(_PAIRS):
+                ours, theirs = _in_turn(new, old, measure, block.rounds, turn, afresh=True)
+                self._pairs[measure].append((block.seconds(ours), block.seconds(theirs)))
+
+
+def _in_turn(
+    new: Side, old: Side, measure: str, rounds: int, turn: int, afresh: bool
+) -> tuple[Timing, Timing]:
+    """Each goes first in turn, so that a drift in the machine's speed favours neither."""
+    in_batches = measure == "update_many"
+    question = partial(Learner.time, rounds=rounds, in_batches=in_batches, afresh=afresh)
+    taken = {side: side.ask(question) for side in (new, old)[:: (-1) ** turn]}
+    return taken[new], taken[old]

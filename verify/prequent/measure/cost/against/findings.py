@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from prequent_reference.models.validation import Floats
 
 from ....engine import Comparison, Result, Verdict, tolerances
 from ..verdicts import median_interval
+from .survey import Block
 
+# The bytes that a learner holds, and the most that were in use.
+Sizes: TypeAlias = tuple[int, int]
 _SUBJECTS = {
     "time_a_round": "The time of a round",
     "update_many": "The time of update_many",
@@ -21,10 +25,14 @@ MEASURES = tuple(_SUBJECTS)
 
 @dataclass(frozen=True)
 class Limit:
-    """The statement that the working tree costs at most `slowdown` times what `revision` does."""
+    """The statement that the working tree costs at most `slowdown` times what `revision` does.
+
+    That is over a stream's first `rounds`, or with None over as many as time allows.
+    """
 
     revision: str
     slowdown: float
+    rounds: int | None = None
 
     def pending(self, measure: str, detail: str = "") -> Result:
         subject = _SUBJECTS[measure]
@@ -37,34 +45,43 @@ class Limit:
             figures={"measured": None, "limit": self.slowdown, "notable": True},
         )
 
-    def of_times(self, measure: str, pairs: Sequence[tuple[float, float]], rounds: int) -> Result:
-        """Each pair is the new and the old seconds for the same first `rounds` of the stream."""
+    def of_times(self, measure: str, pairs: Sequence[tuple[float, float]], block: Block) -> Result:
+        """Each pair is the new and the old seconds for this block of one stream."""
         new, old = np.array(pairs).T
         interval = median_interval(new / old) if min(new.min(), old.min()) > 0 else None
         if interval is None:
             return self.pending(measure, "too few timings, or too coarse a clock")
         (low, high), ratio = interval, float(np.median(new / old))
-        ours, theirs = (f"{1e6 * np.median(side) / rounds:,.2f} us" for side in (new, old))
+        ours, theirs = (f"{1e6 * np.median(side) / block.rounds:,.2f} us" for side in (new, old))
         note = (
             f"{_change(ratio, high < 1)} ({low:.2f} to {high:.2f}, 99% interval): {ours} a round, "
-            f"and {theirs} at {self.revision}, over the first {rounds:,} rounds"
+            f"and {theirs} at {self.revision}, over the first {block.rounds:,} rounds"
         )
-        comparison = Comparison((low + high) / 2, self.slowdown, (high - low) / 2, note)
+        if block.surveyed > block.rounds:
+            note += f"; one run of {block.surveyed:,} was alike"
+        if block.counts_waiting:
+            note += ". The learner waits for something, and that time is counted"
+        # The old side's next spike may lie just past the end of the block.
+        least = low * (1 - block.one_off)
+        if least <= self.slowdown < low:
+            note += ". One slow round could explain that, so time more with --rounds"
+        comparison = Comparison((least + high) / 2, self.slowdown, (high - least) / 2, note)
         result = self._judged(measure, comparison, ratio, len(pairs))
         return replace(result, figures=result.figures | {"interval": [low, high]})
 
-    def of_memory(self, new: tuple[int, int], old: tuple[int, int], rounds: int) -> Result:
-        """Each side gives the bytes that it holds, and its peak."""
+    def of_memory(self, new: Sequence[Sizes], old: Sequence[Sizes], rounds: int) -> Result:
+        """From as many runs of each side. A violation must show in every pairing of them."""
+        ours, theirs = (np.median(side, axis=0).astype(int).tolist() for side in (new, old))
         note = (
-            f"{new[0]:,} bytes held after {rounds:,} rounds and {new[1]:,} at the peak; "
-            f"{old[0]:,} and {old[1]:,} at {self.revision}"
+            f"{ours[0]:,} bytes held after {rounds:,} rounds and {ours[1]:,} at the peak; "
+            f"{theirs[0]:,} and {theirs[1]:,} at {self.revision}"
         )
-        # Allocators and caches hold a little that belongs to no learner.
-        ratio = max(
-            max(a, tolerances.HEAP_BYTES) / max(b, tolerances.HEAP_BYTES)
-            for a, b in zip(new, old, strict=True)
-        )
-        return self._judged("memory", Comparison(ratio, self.slowdown, 0.0, note), ratio, 1)
+        ratios = [_growth(a, b) for a in new for b in old]
+        low, high = min(ratios), max(ratios)
+        if low <= self.slowdown < high:
+            note += f". It varies from run to run, from {low:.2f} to {high:.2f} times as much"
+        comparison = Comparison((low + high) / 2, self.slowdown, (high - low) / 2, note)
+        return self._judged("memory", comparison, _growth(ours, theirs), len(new))
 
     def _judged(self, measure: str, comparison: Comparison, ratio: float, cases: int) -> Result:
         result = self.pending(measure, comparison.note)
@@ -75,6 +92,12 @@ class Limit:
             ratio=comparison.ratio,
             figures=result.figures | {"measured": ratio},
         )
+
+
+def _growth(new: Sequence[int], old: Sequence[int]) -> float:
+    """Allocators and caches hold a little that belongs to no learner."""
+    least = tolerances.HEAP_BYTES
+    return max(max(a, least) / max(b, least) for a, b in zip(new, old, strict=True))
 
 
 def _change(ratio: float, surely_less: bool) -> str:

@@ -70,10 +70,11 @@ class Redirection:
         yield from (place.parent for place in places)
         if usual is None:  # It may have been deleted since.
             yield from (p for p in map(self.trees.place_of, sys.path) if p is not None)
-        # An installed copy of one of the repository's packages is neither version.
-        is_copy = any(_is_module(self.trees.new / f, name) for f in self.trees.package_folders)
-        if places or is_copy or usual is None:
+        if places or usual is None:
             yield from self.trees.package_folders
+        else:  # An installed copy of one of the repository's packages is neither version.
+            sources = self.trees.sources_of(name)
+            yield from sources if any(_is_module(self.trees.new / f, name) for f in sources) else ()
 
     def _same_file(self, usual: ModuleSpec | None) -> ModuleSpec | None:
         """An editable install may map a name to a folder that is called something else."""
@@ -88,7 +89,7 @@ class Redirection:
         """The repository's parts of it go before those that are installed, which may be copies."""
         places = {location: self.trees.place_of(location) for location in locations}
         known = [place for place in places.values() if place is not None]
-        usual = [folder / name for folder in self.trees.package_folders]
+        usual = [folder / name for folder in self.trees.sources_of(name)]
         ours = [self.tree / place for place in (*known, *usual) if (self.tree / place).is_dir()]
         if not (known or ours) or any(_is_module(folder.parent, name) for folder in ours):
             return None

@@ -4,7 +4,8 @@ import filecmp
 import json
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -47,12 +48,13 @@ class Witness:
         self._before = set(sys.modules)
         self._making: set[str] = set()
         self._playing: set[str] = set()
+        self._noting: set[str] | None = None
         self._opened: set[str] = set()
         self._started: set[str] = set()
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "sqlite3.connect"):
+        if event == "sqlite3.connect" or (event == "open" and not arguments[2] & os.O_WRONLY):
             self._opened.update(_paths(arguments[:1]))
         elif event == "ctypes.dlopen":
             self._started.update(_paths(arguments))
@@ -60,23 +62,30 @@ class Witness:
             words = arguments[1] if isinstance(arguments[1], list | tuple) else arguments[1:2]
             self._started.update(_paths([arguments[0], *words]))
 
-    @contextmanager
-    def tracing_calls(self, in_rounds: bool = False) -> Iterator[None]:
-        files = self._playing if in_rounds else self._making
-
-        def note(frame: FrameType, event: str, _: Any) -> None:
-            if event != "call" or frame.f_code.co_name == "<module>":
-                return
+    def _note(self, frame: FrameType, event: str, _: Any) -> None:
+        if (files := self._noting) is None:  # Each thread stops being traced at its next call.
+            sys.setprofile(None)
+        elif event == "call" and frame.f_code.co_name != "<module>":
             files.add(frame.f_code.co_filename)
             # A function under numba has no frame, but its first call has it compiled.
             if frame.f_code.co_qualname == "_DispatcherBase._compile_for_args":
                 files.add(frame.f_locals["self"].py_func.__code__.co_filename)
 
-        sys.setprofile(note)
+    @contextmanager
+    def tracing_calls(self) -> Iterator[Callable[[], None]]:
+        """It gives a function to call when the learner has been made, and its rounds begin."""
+
+        def begin_rounds() -> None:
+            self._noting = self._playing
+
+        self._noting = self._making
+        threading.setprofile(self._note)
+        sys.setprofile(self._note)
         try:
-            yield
+            yield begin_rounds
         finally:
-            sys.setprofile(None)
+            self._noting = None
+            threading.setprofile(None)
 
     def provenance(self, redirection: Redirection) -> Provenance:
         modules = [module for name, module in list(sys.modules.items()) if name not in self._before]

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from prequent_reference.models.validation import InputError
 
+from .trees import BUILD_FILES
+
 # Any of these would make git write into the repository, run the user's hooks, or leave files out.
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
@@ -18,7 +20,6 @@ _SETTINGS = (
 # A hook that runs prequent has these set, for a repository that may not be the one meant here.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 _SUBMODULE = "160000"
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 class _GitFailed(Exception):
@@ -89,8 +90,13 @@ def export(repository: Path, commit: str, folder: Path) -> None:
 
 def projects_in(repository: Path, exported: Path) -> tuple[Path, ...]:
     """The folders that have a build file in either tree, from the top down."""
-    patterns = [f":(glob)**/{name}" for name in _BUILD_FILES]
+    patterns = [f":(glob)**/{name}" for name in BUILD_FILES]
     listed = _git(repository, "ls-files", "-z", "-co", "--exclude-standard", "--", *patterns)
     files = [Path(name) for name in listed.split("\0") if name]
-    files += [file.relative_to(exported) for name in _BUILD_FILES for file in exported.rglob(name)]
-    return tuple(sorted({file.parent for file in files}, key=lambda p: (len(p.parts), p)))
+    files += [file.relative_to(exported) for name in BUILD_FILES for file in exported.rglob(name)]
+    return tuple(
+        sorted(
+            {file.parent for file in files if "site-packages" not in file.parts},
+            key=lambda p: (len(p.parts), p),
+        )
+    )

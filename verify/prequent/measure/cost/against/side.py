@@ -28,11 +28,14 @@ from ..runs import Run, Setting
 from .counterparts import counterpart
 from .importing import Redirection
 from .provenance import Provenance, Witness
+from .survey import Timing
 from .trees import Trees
 
 _Answer = TypeVar("_Answer")
 BATCH = 256
-_WARMING, _COMPARED = 8, 64
+_WARMING = 8
+# These rounds come before each timing, since a learner may put off its set-up until them.
+_UNTIMED = 2
 
 
 class Request(NamedTuple):
@@ -62,6 +65,7 @@ class Learner:
 
     def __init__(self, request: Request, tree: Path) -> None:
         trees, self.borrowed = request.trees, list[str]()
+        self._streams = 0
         sys.dont_write_bytecode = True
         # numba would write its cache beside the user's sources.
         os.environ["NUMBA_CACHE_DIR"] = str(trees.old.with_name("numba"))
@@ -88,9 +92,9 @@ class Learner:
         """This also compiles whatever the first calls compile."""
         self.setting.make.load()
         threadpool_limits(1)
-        with self._witness.tracing_calls():
+        with self._witness.tracing_calls() as begin_rounds:
             run = Run(self.setting)
-        with self._witness.tracing_calls(in_rounds=True):
+            begin_rounds()
             run.prepare(_WARMING)()
             run.skip(_WARMING)
         rows = b"".join(np.asarray(part).tobytes() for part in self.setting.pool)
@@ -99,17 +103,27 @@ class Learner:
     def provenance(self) -> Provenance:
         return self._witness.provenance(self._redirection)
 
-    def time_rounds(self, rounds: int) -> float:
-        return timing.seconds(Run(self.setting).prepare(rounds))
+    def _with_new_rows(self) -> Setting:
+        """Or a cache in the user's module would know them. Both sides ask equally often."""
+        self._streams += 1
+        return self.setting._replace(seed=self.setting.seed + self._streams)
 
-    def time_batches(self, rounds: int) -> float:
-        run = Run(self.setting)
-        batches = [run.prepare_batch(min(rounds, BATCH)) for _ in range(max(1, rounds // BATCH))]
-        return timing.seconds(lambda: [play() for play in batches])
+    def time(self, rounds: int, in_batches: bool, afresh: bool) -> Timing:
+        """The first rounds of a fresh learner, or else the next ones of the last."""
+        if afresh:
+            self._run = Run(self._with_new_rows())
+            (self._run.prepare_batch if in_batches else self._run.prepare)(_UNTIMED)()
+        if in_batches:
+            sizes = (min(BATCH, rounds - first) for first in range(0, rounds, BATCH))
+            parts = [self._run.prepare_batch(size) for size in sizes]
+        else:
+            parts = [self._run.prepare(rounds)]
+        start = timing.elapsed()
+        return Timing(timing.seconds(lambda: [play() for play in parts]), timing.elapsed() - start)
 
     def memory(self, rounds: int) -> tuple[int, int]:
         """The bytes that the learner holds after these rounds, and the most in use during them."""
-        rows = Run(self.setting).next_rows(rounds)
+        rows = Run(self._with_new_rows()).next_rows(rounds)
         gc.collect()
         tracemalloc.start()
         try:
@@ -120,10 +134,10 @@ class Learner:
         finally:
             tracemalloc.stop()
 
-    def predictions(self) -> list[Floats]:
+    def predictions(self, rounds: int) -> list[Floats]:
         """The numbers of each round's law, or its loss."""
         run, found = Run(self.setting), []
-        for round_, (x, y) in enumerate(run.next_rows(_COMPARED), start=1):
+        for round_, (x, y) in enumerate(run.next_rows(rounds), start=1):
             with journal.calling("predict or update", round_):
                 found.append(
                     _numbers(run.learner.predict(x) if run.predicts else run.learner.loss(x, y))
@@ -139,14 +153,22 @@ def _numbers(answer: Any) -> Floats:
     elif hasattr(answer, "dist"):  # A frozen law of scipy's.
         parts = [answer.ppf([0.1, 0.5, 0.9])]
     else:
-        parts = [getattr(answer, name) for name in ("mean", "cov", "p") if hasattr(answer, name)]
+        named = (getattr(answer, name, None) for name in ("mean", "cov", "p"))
+        parts = [part for part in named if not (part is None or callable(part))]
     return np.concatenate([np.ravel(part).astype(float) for part in parts or [answer]])
 
 
 _held: list[Learner] = []
+_asked = False
+
+
+def is_a_side() -> bool:
+    return _asked
 
 
 def _answer(request: Request, tree: Path, question: Callable[[Learner], Any]) -> Any:
+    global _asked
+    _asked = True
     try:
         if not _held:
             _held.append(Learner(request, tree))

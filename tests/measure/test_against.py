@@ -81,7 +81,11 @@ def _repository(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def against(cli):
+def against(cli, request, monkeypatch):
+    if "several_starts" not in request.fixturenames:  # This clock has no noise to average out.
+        monkeypatch.setattr(comparing, "_FEWEST_STARTS", 1)
+        monkeypatch.setattr(comparing, "_PAIRS", 8)
+
     def run(*flags, revision="HEAD", learner="adapter.py:Learner"):
         done = cli("cost", learner, "--model", "ridge", "--against", revision, *flags)
         done.text = done.stdout + done.stderr
@@ -90,11 +94,18 @@ def against(cli):
     return run
 
 
+@pytest.fixture
+def several_starts():
+    """As many pairs of processes as a user gets."""
+
+
 def everything(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def test_a_slow_commit_fails_and_the_repository_is_untouched(against, tmp_path, monkeypatch):
+def test_a_slow_commit_fails_and_the_repository_is_untouched(
+    against, several_starts, tmp_path, monkeypatch
+):
     library()
     write(".gitattributes", "lib/core.py export-ignore\n")
     commit()
@@ -527,6 +538,15 @@ def test_revisions_that_are_not_there(against, monkeypatch):
 )
 def test_bad_requests(against, flags):
     assert against(*flags).returncode == 2
+
+
+@pytest.mark.parametrize("model", ["gibbs", "varying-state-space"])
+def test_models_with_fields_of_every_kind_reach_both_sides(cli, model):
+    library()
+    write("adapter.py", ADAPTER + "    def loss(self, x, y):\n        return 1.0\n")
+    commit()
+    flags = ["--model", model, "--against", "HEAD", "-k", "memory", "--rounds", 20]
+    assert cli("cost", "adapter.py:Learner", *flags).returncode == 0
 
 
 def test_from_python_the_old_side_is_fresh_though_the_library_is_imported(monkeypatch):

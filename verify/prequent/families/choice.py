@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -158,8 +159,17 @@ class Choice:
         return families()
 
     def some(self, count: int, seed: int = 0) -> list[Family[Any]]:
+        """Each check asks for the same few, so those of a built-in model are remembered."""
+        plain = all(type(value) is int for value in self.params.values())
+        if self.is_own or self.pinned is not None or not plain:
+            models = self._drawn(count, seed)
+        else:
+            models = _remembered(self.named, tuple(self.params.items()), count, seed)
+        return list(map(family_of, models))
+
+    def _drawn(self, count: int, seed: int) -> list[Model]:
         cases = self.families().map(lambda family: {"model": family.model})
-        return [family_of(case["model"]) for case in sample(cases, count, seed)]
+        return [case["model"] for case in sample(cases, count, seed)]
 
     def example(self) -> Family[Any]:
         """The same one in every process."""
@@ -177,6 +187,13 @@ class Choice:
             if k not in self.params or isinstance(v, tuple)
         }
         return (examine(families, varying),)
+
+
+@lru_cache(maxsize=512)
+def _remembered(
+    named: Named, sizes: tuple[tuple[str, int], ...], count: int, seed: int
+) -> list[Model]:
+    return Choice(named, params=dict(sizes))._drawn(count, seed)
 
 
 def _model_class(kind: object) -> type[Model]:

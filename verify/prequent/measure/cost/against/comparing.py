@@ -59,6 +59,8 @@ def compare(
     repository = revision.repository_of(*homes, Path.cwd())
     commit = revision.commit_of(repository, limit.revision)
     wanted = [measure for measure in MEASURES if matches(pattern, measure)]
+    if not models.is_own:  # It is drawn once, and not by each of the processes.
+        models = Choice.of(models.some(1)[0].model)
     with tempfile.TemporaryDirectory(prefix="prequent-") as scratch:
         old = Path(scratch).resolve() / "revision"
         revision.export(repository, commit, old)
@@ -92,9 +94,7 @@ class _Comparison:
             self._time(*sides, timed)
         for starts in range(1, _MOST_STARTS + 1):
             found |= {m: self.limit.of_times(m, self._pairs[m], self._blocks[m]) for m in timed}
-            timed = [
-                m for m in timed if starts < _FEWEST_STARTS or found[m].verdict == Verdict.UNDECIDED
-            ]
+            timed = [m for m in timed if starts < _FEWEST_STARTS or self.limit.is_open(found[m])]
             if progress:
                 progress(len(wanted) - len(timed), len(wanted), [found[(timed or wanted)[0]]])
             late = starts >= _FEWEST_STARTS and time.monotonic() - start > _PATIENCE

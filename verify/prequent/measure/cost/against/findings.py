@@ -69,6 +69,11 @@ class Limit:
         result = self._judged(measure, comparison, ratio, len(pairs))
         return replace(result, figures=result.figures | {"interval": [low, high]})
 
+    def is_open(self, timed: Result) -> bool:
+        """Whether more timings could settle it."""
+        low, _ = timed.figures.get("interval", (0.0, math.inf))
+        return timed.verdict == Verdict.UNDECIDED and bool(low <= self.slowdown)
+
     def of_memory(self, new: Sequence[Sizes], old: Sequence[Sizes], rounds: int) -> Result:
         """From as many runs of each side. A violation must show in every pairing of them."""
         ours, theirs = (np.median(side, axis=0).astype(int).tolist() for side in (new, old))

@@ -22,7 +22,7 @@ from ....engine.errors import CodeError, describe_error
 from ....engine.named import Named
 from ....engine.task import Stop
 from ....engine.workers import Job, Workers
-from ....families import Choice
+from ....families import Choice, family_of
 from .. import timing
 from ..runs import Run, Setting
 from .counterparts import counterpart
@@ -78,7 +78,8 @@ class Learner:
         if tree == trees.old:
             make = self._at_revision(make, trees)
             models = dataclasses.replace(models, named=self._at_revision(models.named, trees))
-        self.setting = Setting.of(make, models.some(1)[0], request.seed)
+        family = models.some(1)[0] if models.is_own else family_of(models.only_model())
+        self.setting = Setting.of(make, family, request.seed)
 
     def _at_revision(self, named: Named, trees: Trees) -> Named:
         """What is named by its module is left to the redirection."""

@@ -269,13 +269,30 @@ def log_det(a):
     [
         (lambda p, q: (KL(COIN(1 - p), COIN(1 - q)), KL(COIN(p), COIN(q))), {"p": 0.5, "q": 1e-20}),
         (lambda n, p: (-np.log(stats.binom.pmf(n, n, p)), 1 - n * log(p)), {"n": 538, "p": 0.1}),
-        (lambda a: (log_det(a @ a.T), 2 * log_det(a)), {"a": np.array([[0.3, 0.3], [1.7, 1.7]])}),
     ],
 )
 def test_an_infinity_that_rounding_made_is_no_violation(sides, case):
     with np.errstate(divide="ignore"):
         assert pq.at_most(*sides(**case)).verdict == "violated"
         assert verdict_at(sides, case) == "undecided"
+
+
+def test_the_log_of_a_determinant_that_has_lost_its_digits_is_no_violation():
+    """Which of these fail in floats depends on the processor."""
+
+    def sides(a):
+        return log_det(a @ a.T), 2 * log_det(a)
+
+    source = np.random.default_rng(0)
+    singular = [np.outer(source.uniform(1, 9, 3), [1, 1, 1]) for _ in range(60)]
+    for a in singular:
+        a[:, 1] = source.uniform(1, 9, 3)
+    nearly = [a + np.diag([1e-11, 0, 0]) for a in singular]
+    underflowing = [np.array([[t, t, t], [1, t, t], [t, 1, t]]) for t in (3e-295, 5e-200)]
+    with np.errstate(all="ignore"):
+        for group in (singular, nearly, underflowing):
+            failing = [a for a in group if pq.at_most(*sides(a)).verdict == "violated"]
+            assert {verdict_at(sides, {"a": a}) for a in failing} == {"undecided"}
 
 
 def test_an_infinite_divergence_is_a_violation():

@@ -92,7 +92,10 @@ class Reruns:
 
     @cached_property
     def on_moved_inputs(self) -> list[list[Comparison]]:
-        return [self._run(partial(_nudged, attempt)) for attempt in range(_MOVES)]
+        return [self.moved(attempt) for attempt in range(_MOVES)]
+
+    def moved(self, attempt: int) -> list[Comparison]:
+        return self._run(partial(_nudged, attempt))
 
     @cached_property
     def on_moved_integers(self) -> list[list[Comparison]]:

@@ -12,7 +12,6 @@ into them were rounded: w p + (1 - w) p is not quite p.
 
 import math
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -26,13 +25,18 @@ from .roughness import roughness
 from .traced import widened
 
 _MOST_MOVED_SINGLY = 12
+# What rounding leaves of a zero takes few values, so it can repeat in several runs by chance.
+_MOVES_AT_INFINITY = 32
 # A short formula seldom underflows on numbers from TINY to this: 1 + e^-30 is not 1.
 _LARGE = 30.0
+# The fourth power of a number below this underflows.
+_UNDERFLOWING = 1e-77
 # Numbers of size 1 that cancel leave 0, or at least this.
 _LEAST_RESIDUE = 2.0**-56
 _MAY_BE_ROUNDED = (
     "but rounding may have made that infinite. Keep the cases further from 0, or work with logs"
 )
+_NO_DIGITS = "but the floats have lost their digits here. Keep the cases better conditioned"
 _BELOW_THE_FLOOR = (
     "but floats could lose so small a gap beside numbers of size 1. Compare the logs of the sides"
 )
@@ -102,9 +106,7 @@ class Examiner:
     def _infinite(self, place: int, comparison: Comparison) -> Comparison:
         """A side is infinite, which counts only if float64's limits did not make it so."""
         # The references' own arithmetic leaves those flags set.
-        with np.errstate(over="raise", under="raise") if comparison.plain else nullcontext():
-            run = self.reruns.as_it_is()
-        in_range = len(run) > place and run[place] is not CUT_SHORT
+        in_range = not comparison.plain or self._is_in_range(place)
         if comparison.verdict != Verdict.VIOLATED:
             return replace(comparison, tie=in_range and comparison.left == comparison.right)
         is_tame = all(n == 0 or TINY <= abs(n) <= _LARGE for n in self.reruns.numbers)
@@ -116,7 +118,8 @@ class Examiner:
     def _finite_side_is_steady(self, place: int, comparison: Comparison) -> bool:
         """If not, it may be what rounding has left of an infinity, as in log det of rank 1."""
         side = attrgetter("left" if math.isfinite(comparison.left) else "right")
-        runs = (run[place] for run in self.reruns.on_moved_inputs if len(run) > place)
+        moved = map(self.reruns.moved, range(_MOVES_AT_INFINITY))
+        runs = (run[place] for run in moved if len(run) > place)
         return all(_is_near(side(c), side(comparison)) for c in runs if c is not CUT_SHORT)
 
     def _with_measured_rounding(self, place: int, comparison: Comparison) -> Comparison:
@@ -141,13 +144,29 @@ class Examiner:
             needs_size=0.0,
         )
         if measured.verdict == Verdict.VIOLATED:
-            moved = (run[place] for run in self.reruns.on_moved_inputs if len(run) > place)
-            is_wild = any(math.isinf(c.left) or math.isinf(c.right) for c in moved)
-            note = f"{comparison.note}, but a side is infinite within rounding of here"
-            return replace(measured, error=math.inf, note=note) if is_wild else measured
+            if self._has_lost_its_digits(place, comparison, spreads):
+                return replace(measured, error=math.inf, note=f"{comparison.note}, {_NO_DIGITS}")
+            return measured
         if _fails_smoothly(comparison, spreads) and not self.reruns.has_float_below(TINY):
             return replace(measured, note=f"{comparison.note}, {_BELOW_THE_FLOOR}")
         return _within_rounding(measured)
+
+    def _has_lost_its_digits(
+        self, place: int, comparison: Comparison, spreads: list[float]
+    ) -> bool:
+        """The log of pure rounding noise varies little, and says nothing of the true value."""
+        moved = (run[place] for run in self.reruns.on_moved_inputs if len(run) > place)
+        if any(math.isinf(c.left) or math.isinf(c.right) for c in moved):
+            return True
+        if sum(spreads) > tolerances.UNSTABLE * max(1.0, comparison.size):
+            return True
+        return self.reruns.has_float_below(_UNDERFLOWING) and not self._is_in_range(place)
+
+    def _is_in_range(self, place: int) -> bool:
+        """Whether the floats get as far as this comparison with no overflow or underflow."""
+        with np.errstate(over="raise", under="raise"):
+            run = self.reruns.as_it_is()
+        return len(run) > place and run[place] is not CUT_SHORT
 
 
 def _spreads(runs: list[list[Comparison]], place: int) -> list[float]:

@@ -18,8 +18,10 @@ ROUNDING_TIE = 1e-6
 # A violation must exceed this many times the spread of the sides over a few moved inputs, since
 # so few runs can understate the rounding.
 ROUNDING_SPREADS = 4.0
-# It must also exceed this many times the typical noise over longer moves. A search picks the worst
-# of thousands of roundings, and a median of a dozen differences is rough.
+# Sides that change by this share when their inputs move by PLAIN_FLOAT have no digits to trust.
+UNSTABLE = 1e-3
+# A violation must also exceed this many times the typical noise over longer moves. A search picks
+# the worst of thousands of roundings, and a median of a dozen differences is rough.
 ROUGHNESS = 30.0
 
 # --- The built-in learners against their references

@@ -15,6 +15,7 @@ from scipy.linalg import expm
 from scipy.special import xlogy
 
 import prequent as pq
+from prequent.engine.numbers import seed_from
 from prequent.engine.search import rerun, search
 
 E, w2 = pq.Enclosure, pq.exact.wasserstein
@@ -293,6 +294,14 @@ def test_the_log_of_a_determinant_that_has_lost_its_digits_is_no_violation():
         for group in (singular, nearly, underflowing):
             failing = [a for a in group if pq.at_most(*sides(a)).verdict == "violated"]
             assert {verdict_at(sides, {"a": a}) for a in failing} == {"undecided"}
+
+
+def test_enclosures_that_draw_new_noise_for_each_case_can_be_violated():
+    def sides(x):
+        noise = np.random.default_rng(seed_from(x)).uniform(0, 0.01)
+        return pq.Enclosure(x + noise, 1e-9), pq.Enclosure(x / 2, 1e-9)
+
+    assert verdict_at(sides, {"x": 1.5}) == "violated"
 
 
 def test_an_infinite_divergence_is_a_violation():

@@ -158,6 +158,8 @@ class Examiner:
         moved = (run[place] for run in self.reruns.on_moved_inputs if len(run) > place)
         if any(math.isinf(c.left) or math.isinf(c.right) for c in moved):
             return True
+        if not comparison.plain:
+            return False  # Enclosures vouch for their digits. They may vary as a sampler's do.
         if sum(spreads) > tolerances.UNSTABLE * max(1.0, comparison.size):
             return True
         return self.reruns.has_float_below(_UNDERFLOWING) and not self._is_in_range(place)

@@ -23,8 +23,6 @@ from .traced import Traced, tracing, widened
 FULL_EFFORT = 18
 _MOVES, _MOST_TRACED = 6, 2000
 _LONG_MOVE = 0.02
-# A number below this may be mostly absorbed in a sum with 1.
-TINY = 1e-3
 # Ends the comparisons of a run that raised.
 CUT_SHORT = Comparison(math.nan, math.nan, math.inf)
 
@@ -50,7 +48,7 @@ class Reruns:
     def gap(self, place: int, move: float) -> float:
         """left - right, with the floats moved by about this share of themselves."""
         # Far outside its range a parameter can make the code hang. Only tiny ones need to go far.
-        reach = math.inf if abs(move) < _LONG_MOVE else TINY
+        reach = math.inf if abs(move) < _LONG_MOVE else tolerances.TINY_INPUT
         if not self.has_float_below(reach):
             return math.nan
         found = finite_at(self._run(partial(_slid, move, reach)), place)

@@ -20,19 +20,13 @@ import numpy as np
 
 from . import tolerances
 from .comparison import Comparison, Verdict
-from .reruns import CUT_SHORT, TINY, Reruns, finite_at
+from .reruns import CUT_SHORT, Reruns, finite_at
 from .roughness import roughness
 from .traced import widened
 
 _MOST_MOVED_SINGLY = 12
 # What rounding leaves of a zero takes few values, so it can repeat in several runs by chance.
 _MOVES_AT_INFINITY = 32
-# A short formula seldom underflows on numbers from TINY to this: 1 + e^-30 is not 1.
-_LARGE = 30.0
-# The fourth power of a number below this underflows.
-_UNDERFLOWING = 1e-77
-# Numbers of size 1 that cancel leave 0, or at least this.
-_LEAST_RESIDUE = 2.0**-56
 _MAY_BE_ROUNDED = (
     "but rounding may have made that infinite. Keep the cases further from 0, or work with logs"
 )
@@ -109,7 +103,10 @@ class Examiner:
         in_range = not comparison.plain or self._is_in_range(place)
         if comparison.verdict != Verdict.VIOLATED:
             return replace(comparison, tie=in_range and comparison.left == comparison.right)
-        is_tame = all(n == 0 or TINY <= abs(n) <= _LARGE for n in self.reruns.numbers)
+        is_tame = all(
+            n == 0 or tolerances.TINY_INPUT <= abs(n) <= tolerances.LARGE_INPUT
+            for n in self.reruns.numbers
+        )
         if in_range and is_tame and self._finite_side_is_steady(place, comparison):
             return comparison
         cause = _MAY_BE_ROUNDED if in_range else "after an overflow"
@@ -133,8 +130,9 @@ class Examiner:
         )
         rounding = tolerances.ROUNDING_SPREADS * max(sum(spreads), sum(of_integers))
         rounding += tolerances.PLAIN_FLOAT * max(1.0, float(largest))
+        has_tiny_input = self.reruns.has_float_below(tolerances.TINY_INPUT)
         # Between enclosures only arguments are rounded, and the moves miss just what is absorbed.
-        may_be_rough = comparison.plain or self.reruns.has_float_below(TINY)
+        may_be_rough = comparison.plain or has_tiny_input
         if may_be_rough and comparison.left - comparison.right > comparison.error + rounding:
             rounding += tolerances.ROUGHNESS * roughness(partial(self.reruns.gap, place))
         measured = replace(
@@ -147,7 +145,7 @@ class Examiner:
             if self._has_lost_its_digits(place, comparison, spreads):
                 return replace(measured, error=math.inf, note=f"{comparison.note}, {_NO_DIGITS}")
             return measured
-        if _fails_smoothly(comparison, spreads) and not self.reruns.has_float_below(TINY):
+        if _fails_smoothly(comparison, spreads) and not has_tiny_input:
             return replace(measured, note=f"{comparison.note}, {_BELOW_THE_FLOOR}")
         return _within_rounding(measured)
 
@@ -162,7 +160,8 @@ class Examiner:
             return False  # Enclosures vouch for their digits. They may vary as a sampler's do.
         if sum(spreads) > tolerances.UNSTABLE * max(1.0, comparison.size):
             return True
-        return self.reruns.has_float_below(_UNDERFLOWING) and not self._is_in_range(place)
+        may_underflow = self.reruns.has_float_below(tolerances.UNDERFLOWING_INPUT)
+        return may_underflow and not self._is_in_range(place)
 
     def _is_in_range(self, place: int) -> bool:
         """Whether the floats get as far as this comparison with no overflow or underflow."""
@@ -188,7 +187,7 @@ def _fails_smoothly(comparison: Comparison, spreads: list[float]) -> bool:
     """
     sides, excess = (comparison.left, comparison.right), comparison.left - comparison.right
     may_be_residue = any(
-        side == 0 or (not spread and abs(side) >= _LEAST_RESIDUE)
+        side == 0 or (not spread and abs(side) >= tolerances.LEAST_RESIDUE)
         for side, spread in zip(sides, spreads, strict=True)
     )
     is_clear = excess > max(tolerances.ROUNDING_TIE * comparison.size, sys.float_info.min)

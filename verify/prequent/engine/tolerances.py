@@ -23,6 +23,14 @@ UNSTABLE = 1e-3
 # A violation must also exceed this many times the typical noise over longer moves. A search picks
 # the worst of thousands of roundings, and a median of a dozen differences is rough.
 ROUGHNESS = 30.0
+# A number below this may be mostly absorbed in a sum with 1.
+TINY_INPUT = 1e-3
+# A short formula seldom underflows on numbers from TINY_INPUT to this: 1 + e^-30 is not 1.
+LARGE_INPUT = 30.0
+# The fourth power of a number below this underflows.
+UNDERFLOWING_INPUT = 1e-77
+# Numbers of size 1 that cancel leave 0, or at least this.
+LEAST_RESIDUE = 2.0**-56
 
 # --- The built-in learners against their references
 

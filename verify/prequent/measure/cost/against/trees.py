@@ -27,8 +27,12 @@ class Trees:
     @cached_property
     def package_folders(self) -> list[Path]:
         """Paths within either tree, the top project's first."""
+        return [folder for _, folder in self._folders_by_project]
+
+    @cached_property
+    def _folders_by_project(self) -> list[tuple[Path, Path]]:
         projects = dict.fromkeys([Path(), *self.projects])
-        return [project / layout for project in projects for layout in _LAYOUTS]
+        return [(project, project / layout) for project in projects for layout in _LAYOUTS]
 
     def sources_of(self, installed: str) -> list[Path]:
         """The folders that an installed top-level package may have been copied from.
@@ -36,10 +40,9 @@ class Trees:
         A project below the top must have the name of the distribution that has that package.
         """
         return [
-            project / layout
-            for project in dict.fromkeys([Path(), *self.projects])
-            for layout in _LAYOUTS
-            if self._has(project / layout, installed)
+            folder
+            for project, folder in self._folders_by_project
+            if self._has(folder, installed)
             and (project == Path() or self._builds(project, installed))
         ]
 

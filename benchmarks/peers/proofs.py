@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import codac
 import numpy as np
+from prequent.engine.proof.recording import problems_of
 
 import prequent as pq
 from prequent.engine.proof.branching import advance
-from prequent.engine.proof.recording import problems_of
 
 SLACK, PATIENCE = 1e-6, 60.0
 

@@ -15,12 +15,13 @@ from flint import arb
 from scipy import special
 
 import prequent as pq
-from prequent.engine import formula
-from prequent.engine.proof.bounds import Bounder
+from prequent.engine.proof.bounds import Bounder, Problem
 from prequent.engine.proof.branching import advance
+from prequent.engine.proof.problems import problems_of
 from prequent.engine.proof.quadratic import peak
-from prequent.engine.proof.recording import _recorded, problems_of
+from prequent.engine.recording.tape import Formula, Step, Tape
 from prequent_reference.exact.balls import precision
+from prequent_reference.exact.elementary import FUNCTIONS, PRIMITIVES, UFUNCS
 
 mp = mpmath.mp.clone()
 mp.dps = 60
@@ -28,10 +29,6 @@ mp.dps = 60
 
 def xlogy(x, y):
     return x * mp.log(y) if x else mp.zero
-
-
-def above_zero(function):
-    return lambda x: function(x) if x > 0 else mp.nan
 
 
 def normal_cdf(x):
@@ -62,7 +59,9 @@ IN_MPMATH = {
     "exp2": lambda x: 2**x,
     "log2": lambda x: mp.log(x, 2),
     "logaddexp": lambda x, y: mp.log(mp.exp(x) + mp.exp(y)),
-    "softplus": lambda x: mp.log1p(mp.exp(x)),
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "conjugate": lambda x: x,
+    "weighted": lambda x, y: x * y,
     "expit": lambda x: 1 / (1 + mp.exp(-x)),
     "log_expit": lambda x: -mp.log1p(mp.exp(-x)),
     "logit": lambda p: mp.log(p / (1 - p)),
@@ -70,9 +69,9 @@ IN_MPMATH = {
     "log_ndtr": lambda x: mp.log(normal_cdf(x)),
     "erfcx": lambda x: mp.exp(x * x) * mp.erfc(x),
     "gamma": mp.gamma,
-    "gammaln": above_zero(mp.loggamma),
+    "gammaln": lambda x: mp.log(abs(mp.gamma(x))),
     "psi": mp.digamma,
-    "betaln": lambda a, b: mp.log(mp.beta(a, b)),
+    "betaln": lambda a, b: mp.log(abs(mp.beta(a, b))),
     "xlogx": lambda x: xlogy(x, x),
     "xlogy": xlogy,
     "xlog1py": lambda x, y: xlogy(x, 1 + y),
@@ -90,6 +89,7 @@ BINARY = {
     "hypot",
     "beta",
     "betaln",
+    "weighted",
 }
 BINARY |= {
     "maximum",
@@ -105,7 +105,9 @@ BINARY |= {
 
 
 def test_each_known_function_is_tested():
-    assert set(IN_MPMATH) == set(formula.FUNCTIONS)
+    steps = {"floor", "ceil", "trunc", "rint", "sign", "remainder", "floor_divide", "excess"}
+    # These two are reached through np.clip, and as the derivatives of psi.
+    assert set(IN_MPMATH) == FUNCTIONS - steps - {"clip", "hurwitz"}
 
 
 def random_tree(source, depth, name=None):
@@ -163,13 +165,13 @@ def unsound_bounds(name, trials):
             slopes = [0.0] * 3
         slopes = [s if abs(s) < 1e100 and source.random() < 0.9 else 0.0 for s in slopes]
 
-        def sides(tree=tree, slopes=slopes, sign=sign, **variables):
-            plane = sum(s * v for s, v in zip(slopes, variables.values(), strict=True))
-            return sign * (as_formula(tree, list(variables.values())) - plane), 0
-
-        (problem,) = _recorded(pq.Claim("random", sides, over=box))
+        tape = Tape(3)
+        variables = [Formula(tape, place) for place in tape.variables]
+        plane = sum(s * v for s, v in zip(slopes, variables, strict=True))
+        gap = Step("multiply", ((as_formula(tree, variables) - plane).place, tape.exact(sign)))
+        problem = Problem((*tape.steps, gap), tuple(box.values()), -math.inf)
         with precision():
-            upper = Bounder(problem._replace(slack=-math.inf))(problem.box).upper
+            upper = Bounder(problem)(problem.box).upper
         if upper > 1e100:
             continue
         bounded += 1
@@ -188,9 +190,8 @@ def test_no_point_of_a_box_exceeds_its_bound(name):
 
 
 def test_that_test_sees_a_wrong_derivative(monkeypatch):
-    from prequent.engine.proof import smooth
-
-    monkeypatch.setitem(smooth._SLOPES, "tanh", lambda x, y: 1 - y**2 / 2)
+    wrong = PRIMITIVES["tanh"]._replace(slopes=(lambda x, y: 1 - y**2 / 2,))
+    monkeypatch.setitem(PRIMITIVES, "tanh", wrong)
     assert unsound_bounds("tanh", 24)[1]
 
 
@@ -209,7 +210,7 @@ def bounds_too_low_at_kinks(trials):
             return sum(sign * term for sign, term in zip(signs, kinked, strict=True)), d
 
         box = {name: (-width * s, width * (1 - s)) for name, s in zip("xy", shift, strict=True)}
-        (problem,) = _recorded(pq.Claim("kinks", sides, over=box))
+        (problem,), _ = problems_of(pq.Claim("kinks", sides, over=box))
         with precision():
             upper = Bounder(problem._replace(slack=-math.inf))(problem.box).upper
         left, right = sides(*np.meshgrid(*(np.linspace(*ends, 60) for ends in box.values())))
@@ -246,7 +247,7 @@ def test_the_bound_on_a_quadratic_is_never_too_low(size):
         assert float(bound.upper()) >= highest - 1e-13
 
 
-@pytest.mark.parametrize("name", sorted(set(IN_MPMATH) - {"xlogx", "softplus"}))
+@pytest.mark.parametrize("name", sorted(IN_MPMATH.keys() & UFUNCS.keys()))
 def test_the_same_functions_work_on_enclosures(name):
     point = [1.3 if name == "arccosh" else 0.3, 0.6][: 1 + (name in BINARY)]
     found = (getattr(np, name, None) or getattr(special, name))(*map(pq.Enclosure, point))
@@ -410,7 +411,7 @@ def test_the_effort_is_bounded_and_what_is_left_is_named():
 
 def test_the_open_parts_cover_what_is_not_proved():
     claim = pq.Claim("c", lambda x, y: (np.sin(9 * x) * np.sin(7 * y) + 1e-25, 1), over=SQUARE)
-    (problem,) = problems_of(claim)
+    (problem,), _ = problems_of(claim)
     parts = advance(problem, None, 200).parts
     for x, y in [(1 / 18, 1 / 14), (3 / 18, 3 / 14), (5 / 18, 1 / 14)]:
         boxes = (part.bound.box for part in parts)

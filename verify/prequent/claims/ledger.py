@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, wraps
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
 from pkgutil import iter_modules
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from prequent_reference.models import InputError
 from prequent_reference.models.validation import whole
 
 from ..engine import Claim, Comparison, Report, Result, Verdict
-from ..engine.claim import comparisons_in
+from ..engine.claim import claims_of, comparisons_in
 from ..engine.journal import calling
 from ..engine.proof import BOXES, confirmed, prove_all, searched_and_recorded
 from ..engine.runner import Progress, consult, keeping_workers, run
@@ -38,24 +38,13 @@ _CHECKS = {
 _OPTIMISED_CHECKS = 0.2
 
 
-def _claims_in(module: ModuleType) -> list[Claim]:
-    """Claims bound to a name at the top level, alone or in a list, tuple or dict."""
-    found: dict[int, Claim] = {}
-    for value in vars(module).values():
-        items = list(value.values()) if isinstance(value, dict) else value
-        for item in items if isinstance(items, list | tuple) else [items]:
-            if isinstance(item, Claim):
-                found[id(item)] = item
-    return list(found.values())
-
-
 def paper_claims() -> list[Claim]:
     """Those of every module here. They are imported on demand, since most load the compiler."""
     topics = [module.name for module in iter_modules([str(Path(__file__).parent)])]
     return [
         _with_optimiser(claim, _OPTIMISED_CHECKS if topic in _CHECKS else 1.0)
         for topic in topics
-        for claim in _claims_in(import_module(f".{topic}", __package__))
+        for claim in claims_of(import_module(f".{topic}", __package__))
     ]
 
 
@@ -67,10 +56,10 @@ def _with_optimiser(claim: Claim, share: float) -> Claim:
 
 
 def _collect(script: Script | None) -> dict[str, Claim]:
-    claims = paper_claims() if script is None else _claims_in(script.module())
+    claims = paper_claims() if script is None else claims_of(script.module())
     where = "the package" if script is None else script.path
     if not claims:
-        raise InputError(where, "defines no pq.Claim at its top level")
+        raise InputError(where, "defines no pq.Claim")
     if repeated := [name for name, n in Counter(c.id for c in claims).items() if n > 1]:
         raise InputError(where, f"has more than one claim with the id {repeated[0]!r}")
     return {claim.id: claim if script is None else _watched(claim) for claim in claims}
@@ -135,7 +124,7 @@ def audit(
 
     Args:
         pattern: Only claims whose id or source contains this. Shell wildcards work.
-        file: A Python file with `Claim`s at its top level, to audit in place of the paper.
+        file: A Python file whose `Claim`s are audited in place of the paper's.
         seed: The same seed gives the same cases.
         deep: Try ten times as many cases, and boxes.
         prove: Also prove each claim that has `over`, or say why that failed.
@@ -148,6 +137,8 @@ def audit(
     Returns:
         A `Report` with one result for each claim.
     """
+    if isinstance(pattern, PathLike) or (file is None and str(pattern).endswith(".py")):
+        raise InputError("pattern", f"picks claims by name; to audit a file, pass file={pattern!r}")
     if boxes is not None and not prove:
         raise InputError("boxes", "is the effort of a proof, so it needs --prove")
     most_boxes = BOXES * (DEEP if deep else 1) if boxes is None else whole("boxes", boxes, low=2)

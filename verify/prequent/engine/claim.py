@@ -1,11 +1,16 @@
 """A statement that a search can try to break."""
 
+import inspect
 import math
+import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from numbers import Real
+from types import CodeType, ModuleType
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 from hypothesis import strategies
 from hypothesis.strategies import SearchStrategy
@@ -14,15 +19,16 @@ from prequent_reference.exact.balls import raised_effort
 from prequent_reference.models.validation import InputError, instance, number, one_of, whole
 
 from . import tolerances
-from .comparison import Comparison, Verdict, at_most, severity
+from .comparison import Comparison, Verdict, at_most, ordered, severity
 from .numbers import seed_from
-from .reruns import FULL_EFFORT, Reruns
-from .rounding import Examiner, is_doubtful
-from .sampling import BATCHES, Experiment, keeping_intervals
+from .recording.calls import callee
+from .rounding import Examination
+from .sampling import BATCHES, Experiment
 
 Case: TypeAlias = dict[str, Any]
 Comparisons: TypeAlias = Iterable[Comparison]
-_EFFORTS = (1, 2, 4, FULL_EFFORT)
+# The last is 2,304 bits, at which a sum keeps the least float64 beside the largest.
+_EFFORTS = (1, 2, 4, 18)
 
 
 class NotApplicable(Exception):
@@ -97,6 +103,7 @@ class Claim:
         if self.optimiser_budget is not None:
             whole("optimiser_budget", self.optimiser_budget, low=0)
         one_of("expect", self.expect, (Verdict.HOLDS, Verdict.REFUTED))
+        _note_builder(self)
 
     @property
     def strategy(self) -> SearchStrategy[Case] | None:
@@ -112,41 +119,65 @@ class Claim:
             lambda row: dict(zip(names, row, strict=True))
         )
 
-    def judge(self, case: Callable[[], Case], size: float = 0.0) -> Comparison:
+    def judge(
+        self, case: Callable[[], Case], size: float = 0.0, trusted: float = math.inf
+    ) -> Comparison:
         """The decisive comparison for a case, at a precision that settles it if any does.
 
-        `case` returns a fresh copy each time. `size` is that of the sides in the cases decided so
-        far, beside which the doubt in this one may be negligible.
+        Args:
+            case: Returns a fresh copy each time.
+            size: That of the sides in the cases decided so far, beside which the doubt in this one
+                may be negligible.
+            trusted: Floats that hold are not examined for their rounding, unless left is more than
+                this many times right. With -inf, all sides are examined.
         """
         errors: list[float] = []
         experiment = Experiment(cache(lambda: seed_from(self.id, case())))
         for effort in _EFFORTS:
             # The last effort is dear, and helps only where the error vanishes with precision.
-            if effort == FULL_EFFORT and not errors[-1] < errors[0] * 2.0**-100:
+            if effort == _EFFORTS[-1] and not errors[-1] < errors[0] * 2.0**-100:
                 break
-            with raised_effort(effort), experiment.running():
-                comparison = decisive(self._examined(case, experiment), size)
+            try:
+                with raised_effort(effort):
+                    comparison = decisive(self._examined(case, experiment, trusted), size)
+            except InputError:  # `math` has asked a sample for a float, which it need not do below.
+                if not experiment.draws:
+                    raise
             if experiment.draws:
                 return self._sampled(case, size, experiment.seed)
             errors.append(comparison.error)
-            if comparison.verdict != Verdict.UNDECIDED:
+            if comparison.verdict != Verdict.UNDECIDED or not comparison.has_enclosures:
                 break
         return comparison
 
-    def _compare(self, arguments: Case) -> Iterator[Comparison]:
-        return (c.allowing(self.slack) for c in comparisons_in(self.sides(**arguments)))
+    def _examined(
+        self,
+        case: Callable[[], Case],
+        experiment: Experiment,
+        trusted: float,
+        adapt: Callable[[Any], Any] = lambda sides: sides,
+    ) -> Iterator[Comparison]:
+        def compare(adapt: Callable[[Any], Any], arguments: Case) -> Iterator[Comparison]:
+            with experiment.running():
+                yield from comparisons_in(adapt(self.sides)(**arguments))
 
-    def _examined(self, case: Callable[[], Case], experiment: Experiment) -> Iterator[Comparison]:
-        examiner = Examiner(Reruns(self._compare, case), exact_inputs=self.over is not None)
-        place = 0
+        examination, place = Examination(compare, case, self.slack, self.over), 0
         try:
-            for found in self._compare(case()):
-                doubtful = is_doubtful(found) and (found.only_floats or not experiment.draws)
-                yield examiner.examine(place, found) if doubtful else found
+            for found in compare(adapt, case()):
+                if found.sides and self.slack:
+                    found = ordered(found.sides, self.slack)
+                if found.sides is None or (experiment.draws and found.has_enclosures):
+                    yield found
+                elif _is_trusted(found, trusted):
+                    # Floats that merely tie are no sign that any case stands clear.
+                    is_tie = found.has_floats and found.left - found.right > -found.error
+                    yield replace(found, size=0.0) if is_tie else found
+                else:
+                    yield examination.examined(place, found)
                 place += 1
-        except (OverflowError, ZeroDivisionError):
-            # Python's floats raise at x**2 for a huge x, and at 1 / x**2 for a tiny one.
-            if experiment.draws or not (rest := examiner.from_place(place)):
+        except (ArithmeticError, ValueError) as error:
+            # Python's floats raise at x**2 for a huge x, and at the root of a rounded 0.
+            if experiment.draws or not (rest := examination.past(error, place)):
                 raise
             yield from rest
 
@@ -156,8 +187,9 @@ class Claim:
         """Draw more while the case looks like a violation that its interval does not yet show."""
 
         def judged(experiment: Experiment, likely: bool) -> list[Comparison]:
-            with raised_effort(1), experiment.running(likely), keeping_intervals():
-                return list(self._examined(case, experiment))
+            experiment.likely = likely
+            with raised_effort(1):
+                return list(self._examined(case, experiment, math.inf, callee))
 
         for experiment in (Experiment(seed, batches) for batches in BATCHES):
             found = judged(experiment, likely=False)
@@ -170,11 +202,46 @@ class Claim:
         return replace(worst, note=f"{worst.note}, from {experiment.draws:,} draws", sampled=True)
 
 
+# For each module, the code of its latest run and the claims that were built during it.
+_BUILT: WeakKeyDictionary[ModuleType, tuple[CodeType, list[Claim]]] = WeakKeyDictionary()
+
+
+def _note_builder(claim: Claim) -> None:
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    callers = (f for f in frames if f.f_globals.get("__name__") not in (__name__, "dataclasses"))
+    for depth, frame in enumerate(callers):
+        name = str(frame.f_globals.get("__name__"))
+        if depth == 0 and name.partition(".")[0] == "prequent":
+            return  # Such as a check of the gate.
+        if frame.f_code.co_name == "<module>" and (module := sys.modules.get(name)):
+            code, built = _BUILT.get(module, (None, []))
+            _BUILT[module] = frame.f_code, [*(built if code is frame.f_code else []), claim]
+            return
+
+
+def claims_of(module: ModuleType) -> list[Claim]:
+    """Those that it built, and those that it imported, alone or in a list, tuple or dict."""
+    found = list(_BUILT.get(module, (None, []))[1])
+    for value in vars(module).values():
+        items = list(value.values()) if isinstance(value, dict) else value
+        found += items if isinstance(items, list | tuple) else [items]
+    return list({id(item): item for item in found if isinstance(item, Claim)}.values())
+
+
+def _is_trusted(comparison: Comparison, trusted: float) -> bool:
+    if trusted == -math.inf:
+        return False
+    if comparison.has_floats:
+        return comparison.verdict == Verdict.HOLDS and (comparison.constant or 0) <= trusted
+    # Enclosures know nothing of how the floats that went into them were rounded.
+    return comparison.verdict != Verdict.VIOLATED
+
+
 def _within_noise(comparison: Comparison, suspect: bool) -> Comparison:
     """An overlap of sampled sides as a tie, where nothing speaks against the statement."""
     if comparison.verdict != Verdict.UNDECIDED:
         return comparison
-    if suspect or not (comparison.ordered and comparison.needs_size):
+    if suspect or not (comparison.sides and comparison.needs_size):
         return replace(comparison, needs_size=0.0)
     needed = comparison.error / tolerances.SAMPLED_TIE
     return replace(comparison, needs_size=needed, tie=needed <= comparison.size)
@@ -240,4 +307,10 @@ def decisive(comparisons: Comparisons, size: float = 0.0) -> Comparison:
         raise ValueError("sides returned no comparison")
     own = max((c.size for c in seen if c.verdict == Verdict.HOLDS), default=0.0)
     worst = max((c.beside(max(size, own)) for c in seen), key=severity)
-    return replace(worst, size=own, compared=frozenset().union(*(c.compared for c in seen)))
+    return replace(
+        worst,
+        size=own,
+        unresolved=next(filter(None, (c.unresolved for c in seen)), ""),
+        constant=max(filter(None, (c.constant for c in seen)), default=None),
+        compared=frozenset().union(*(c.compared for c in seen)),
+    )

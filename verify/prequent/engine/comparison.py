@@ -6,18 +6,22 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 from numbers import Rational
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from flint import arb
 
 from prequent_reference.exact import Enclosure
+from prequent_reference.exact.balls import precision
 from prequent_reference.models.validation import InputError
 
 from . import tolerances
-from .formula import IDENTITY, Formula
+from .recording.tracing import Recorded, plain
 
 # Stands for an infinite ratio, which neither JSON nor Hypothesis's `target` can hold.
 HUGE_RATIO = 1e300
+# Balls beyond 2 to this power, or to minus it, are scaled back before they become floats.
+_FLOAT_RANGE = 960
 
 
 class Verdict(StrEnum):
@@ -41,6 +45,14 @@ class Verdict(StrEnum):
     SKIPPED = "skipped"
 
 
+class Sides(NamedTuple):
+    """The arguments of `at_most`, as they were given."""
+
+    left: Any
+    right: Any
+    what: str
+
+
 @dataclass(frozen=True)
 class Comparison:
     """The statement left <= right, where left - right is known to within `error`.
@@ -54,13 +66,12 @@ class Comparison:
         needs_size: If not 0, the doubt here is negligible only beside sides of this size. Nothing
             in a single case says what is negligible, so the claim's other cases settle it.
         tie: Whether they did, so that this case satisfies the statement.
-        plain: Whether a side was a plain float, so that `error` is only its last rounding.
-        enclosed: Whether a side came with its error. That cannot cover the rounding of floats that
-            went into it.
-        ordered: Whether `left` and `right` are the sides as given, and not a gap and a tolerance.
+        unresolved: The note of a comparison in this case whose doubt hides its sides. Such a case
+            may be passed over only if it is isolated.
+        sides: What was compared, if that was two sides, and not a gap and a tolerance.
+        constant: The largest c for which surely left >= c * right > 0, with no slack.
         sampled: Whether `error` is a confidence interval.
         entries: For vector sides, the comparison of each entry. This one is then the worst.
-        formulas: The sides, where a proof has traced them and they have no value.
         compared: The learner's quantities that were held against a reference.
         crash: The error, if the learner raised one.
         hints: Known mistakes that reproduce the learner's numbers.
@@ -76,12 +87,11 @@ class Comparison:
     size: float = 0.0
     needs_size: float = 0.0
     tie: bool = False
-    plain: bool = False
-    enclosed: bool = False
-    ordered: bool = False
+    unresolved: str = ""
+    sides: Sides | None = field(default=None, compare=False, repr=False)
+    constant: float | None = None
     sampled: bool = False
     entries: tuple["Comparison", ...] = ()
-    formulas: tuple[Any, Any] | None = field(default=None, compare=False)
     compared: frozenset[str] = frozenset()
     crash: str = ""
     hints: tuple[str, ...] = ()
@@ -93,9 +103,14 @@ class Comparison:
         return "\n".join([self.note, *(f"hint: {hint}" for hint in self.hints)])
 
     @property
-    def only_floats(self) -> bool:
-        """Whether neither side brought an error of its own."""
-        return self.plain and self.error <= 3 * tolerances.PLAIN_FLOAT * max(self.size, self.right)
+    def has_floats(self) -> bool:
+        """Whether a side is a plain float, so that `error` is only its last rounding."""
+        return self.sides is not None and any(map(_is_float, self.sides[:2]))
+
+    @property
+    def has_enclosures(self) -> bool:
+        """Whether more precision might help."""
+        return self.sides is None or any(map(_carries_error, self.sides[:2]))
 
     @property
     def verdict(self) -> Verdict:
@@ -123,20 +138,8 @@ class Comparison:
         return self.right / left if left < 0 else 0.0
 
     def beside(self, size: float) -> "Comparison":
-        """As a tie, if its doubt is negligible beside decided sides of this size.
-
-        Sizes above 1 excuse no more, or one huge case would excuse everything.
-        """
-        return replace(self, tie=True) if 0 < self.needs_size <= min(size, 1.0) else self
-
-    def allowing(self, slack: float) -> "Comparison":
-        """The statement left <= right + slack."""
-        if not (slack and self.ordered):
-            return self
-        right = self.right + slack
-        error = self.error + (math.ulp(right) if math.isfinite(right) else 0.0)
-        note = f"{self.note}, slack {slack:g}"
-        return _sized(replace(self, right=right, error=error, note=note, needs_size=0.0))
+        """As a tie, if its doubt is negligible beside decided sides of this size."""
+        return replace(self, tie=True) if 0 < self.needs_size <= size else self
 
 
 def severity(comparison: Comparison) -> tuple[bool, bool, float, bool, float, float]:
@@ -149,36 +152,82 @@ def severity(comparison: Comparison) -> tuple[bool, bool, float, bool, float, fl
     return violated, undecided, doubt, not comparison.tie, comparison.ratio, excess
 
 
-def _sized(comparison: Comparison) -> Comparison:
-    """If it is undecided, with the size beside which it would be a tie."""
-    finite = math.isfinite(comparison.left - comparison.right)
-    if comparison.verdict == Verdict.UNDECIDED and finite:
-        return replace(comparison, needs_size=comparison.error / tolerances.TIE)
-    return comparison
-
-
 def _carries_error(side: Any) -> bool:
-    return hasattr(side, "rad") or hasattr(side, "ball")
+    return isinstance(side, Enclosure | arb)
 
 
-def _enclosed(side: Any) -> tuple[Enclosure, bool]:
-    """The side with its error, and whether it was a plain float."""
-    if _carries_error(side) or isinstance(side, Rational):
-        return Enclosure.of(side), False
+def _is_float(side: Any) -> bool:
+    return not (_carries_error(side) or isinstance(side, Rational))
+
+
+def _enclosed(side: Any) -> Enclosure:
+    if not _is_float(side):
+        return Enclosure.of(side)
     value = float(side)
-    error = tolerances.PLAIN_FLOAT * abs(value) if math.isfinite(value) else 0.0
-    return Enclosure.estimate(value, error), True
+    return Enclosure.estimate(
+        value, tolerances.PLAIN_FLOAT * abs(value) if math.isfinite(value) else 0
+    )
 
 
-def _beyond_floats(left: Enclosure, right: Enclosure, what: str) -> Comparison | None:
-    """Balls that float64 cannot hold may still be plainly in order."""
-    ours, theirs = left.ball(), right.ball()
-    tied = abs(ours - theirs) < tolerances.TIE * abs(theirs)
-    if not (ours < theirs or ours > theirs or tied):
-        return None
-    note = f"left {ours.str(10, radius=False)}, right {theirs.str(10, radius=False)}"
-    sides = (0.0, 1.0) if ours < theirs or tied else (HUGE_RATIO, 1.0)
-    return Comparison(*sides, 0.0, f"{what}: {note}" if what else note)
+def _within_floats(left: Enclosure, right: Enclosure) -> tuple[Enclosure, Enclosure]:
+    """Both scaled alike, if float64 would overflow or underflow on the larger."""
+    if 2.0**-_FLOAT_RANGE < abs(left.mid) + abs(right.mid) < math.inf:
+        return left, right
+    with precision():
+        sizes = [side.ball().abs_lower() for side in (left, right) if side.ball().is_finite()]
+        if not (size := max(sizes, default=arb(0))) > 0:
+            return left, right
+        mantissa, exponent = size.man_exp()
+        power = int(exponent) + int(mantissa).bit_length()
+        factor = arb(2) ** (max(-_FLOAT_RANGE, min(power, _FLOAT_RANGE)) - power)
+    return left * factor, right * factor
+
+
+def _written(ball: arb, form: str) -> str:
+    """Its midpoint, even beyond the range of float64."""
+    middle = float(ball)
+    if 2.0**-_FLOAT_RANGE < abs(middle) < math.inf or not ball.is_finite() or ball.mid() == 0:
+        return format(middle, form)
+    return str(ball.mid().str(int(form[1:-1]) + form.endswith("e"), radius=False))
+
+
+def _note(left: arb, right: arb, what: str, slack: float) -> str:
+    shown = _written(left, ".10g"), _written(right, ".10g")
+    parts = [f"left {shown[0]}", f"right {shown[1]}"]
+    if left.is_finite() and right.is_finite():
+        parts += [f"left - right {_written(left - right, '.1e')}"] * (shown[0] == shown[1])
+        parts.append(f"error {_written(left.rad() + right.rad(), '.1e')}")
+    parts += [f"slack {slack:g}"] * bool(slack)
+    return f"{what}: " * bool(what) + ", ".join(parts)
+
+
+def ordered(sides: Sides, slack: float = 0.0) -> Comparison:
+    """The statement left <= right + slack."""
+    left, right = _enclosed(sides.left), _enclosed(sides.right)
+    note = _note(left.ball(), right.ball(), sides.what, slack)
+    low, high = _within_floats(left, right)
+    is_clear = low.mid > low.radius and math.inf > high.mid > high.radius
+    constant = (low.mid - low.radius) / (high.mid + high.radius) if is_clear else None
+    if slack:
+        low, high = _within_floats(left, right := right + slack)
+    comparison = Comparison(
+        low.mid,
+        high.mid,
+        low.radius + high.radius,
+        note,
+        size=max(abs(low.mid), abs(high.mid)) if math.isfinite(low.mid - high.mid) else 0.0,
+        # Two plain infinities may be overflows of any size. An enclosure's is meant.
+        tie=left.mid == right.mid == math.inf and not _is_float(sides.right),
+        sides=sides,
+        constant=constant,
+    )
+    if comparison.verdict != Verdict.UNDECIDED:
+        return comparison
+    # Rounding to float64 widens balls that only touch, as 0 does a ball that is never negative.
+    if not comparison.has_floats and left.ball() <= right.ball():
+        return replace(comparison, tie=True)
+    is_finite = math.isfinite(low.mid - high.mid)
+    return replace(comparison, needs_size=comparison.error / tolerances.TIE if is_finite else 0.0)
 
 
 def _is_array(side: Any) -> bool:
@@ -208,39 +257,15 @@ def at_most(left: Any, right: Any, what: str = "") -> Comparison:
     """The statement left <= right.
 
     Args:
-        left, right: Each an `Enclosure`, an Arb ball or a plain number. In a claim, plain floats
-            that are close or violate the statement are examined again for their rounding. Arrays
-            or lists of one shape are compared entry by entry, and a number with every entry.
+        left, right: Each an `Enclosure`, an Arb ball or a plain number. In a claim they are
+            examined for their rounding. Arrays or lists of one shape are compared entry by entry, and a number with every entry.
         what: Words for the report, where a case makes several comparisons.
     """
     if _is_array(left) or _is_array(right):
         return _by_entry(at_most, left, right, what)
-    if isinstance(left, Formula) or isinstance(right, Formula):
-        return Comparison(math.nan, math.nan, math.inf, what, formulas=(left, right))
-    enclosed = _carries_error(left) or _carries_error(right)
-    (left, left_plain), (right, right_plain) = _enclosed(left), _enclosed(right)
-    if math.isnan(left.mid - right.mid) and (huge := _beyond_floats(left, right, what)):
-        return huge
-    error, gap = left.radius + right.radius, left.mid - right.mid
-    shown = f"{left.mid:.10g}", f"{right.mid:.10g}"
-    apart = f", left - right {gap:.1e}" if shown[0] == shown[1] else ""
-    note = f"left {shown[0]}, right {shown[1]}{apart}, error {error:.1e}"
-    comparison = Comparison(
-        left.mid,
-        right.mid,
-        error,
-        f"{what}: {note}" if what else note,
-        size=max(abs(left.mid), abs(right.mid)) if math.isfinite(gap) else 0.0,
-        # Two plain infinities may be overflows of any size. An enclosure's is meant.
-        tie=left.mid == right.mid == math.inf and not right_plain,
-        plain=left_plain or right_plain,
-        enclosed=enclosed,
-        ordered=True,
-    )
-    # Rounding to float64 widens balls that only touch, as 0 does a ball that is never negative.
-    if comparison.verdict == Verdict.UNDECIDED and not comparison.plain:
-        comparison = replace(comparison, tie=bool(left.ball() <= right.ball()))
-    return _sized(comparison)
+    if isinstance(left, Recorded) or isinstance(right, Recorded):
+        return Comparison(math.nan, math.nan, math.inf, sides=Sides(left, right, what))
+    return ordered(Sides(left, right, what))
 
 
 def close(
@@ -258,9 +283,7 @@ def close(
     """
     if _is_array(got) or _is_array(exact):
         return _by_entry(lambda a, b, at: close(a, b, tolerance, at, scale=scale), got, exact, what)
-    for side in (got, exact):
-        if isinstance(side, Formula):
-            side.tape.refuse(IDENTITY)
+    got, exact, tolerance, scale = plain((got, exact, tolerance, scale))
     under_test = not _carries_error(got)
     got, exact = Enclosure(float(got)) if under_test else Enclosure.of(got), Enclosure.of(exact)
     size = abs(exact.mid) if scale is None else scale

@@ -1,206 +1,428 @@
-"""Tell a violation in plain floats from their rounding.
+"""Tell what a case's sides are from what floats made of them.
 
 The floats for x / 2 <= log(1 + x) and for 2 x <= x both fail at x = 1e-17, and by about as much.
-No tolerance can separate the two, so such a case is run again. Where the code allows, that is done
-on balls, which decide it. Otherwise the inputs are moved a little, and the spread of the sides
-measures the rounding. That cannot see a term that is absorbed whole, so a gap that the rounding of
-numbers of size 1 could explain is then left open, and so is one that is noisy over longer moves.
-
-A violation between enclosures is run again too, as they know nothing of how the floats that went
-into them were rounded: w p + (1 - w) p is not quite p.
+No tolerance can separate the two. So the case is recorded, and the recording is replayed on
+intervals, at rising precision. If the sides cannot be recorded, they are one opaque call.
 """
 
 import math
 import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from operator import attrgetter
+from fractions import Fraction
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+from flint import arb, ctx
+from hypothesis.errors import UnsatisfiedAssumption
+
+from prequent_reference.exact.balls import ball
+from prequent_reference.exact.elementary import Interval, Undefined, hull, range_of
 
 from . import tolerances
-from .comparison import Comparison, Verdict
-from .reruns import CUT_SHORT, Reruns, finite_at
-from .roughness import roughness
-from .traced import widened
-
-_MOST_MOVED_SINGLY = 12
-# What rounding leaves of a zero takes few values, so it can repeat in several runs by chance.
-_MOVES_AT_INFINITY = 32
-_MAY_BE_ROUNDED = (
-    "but rounding may have made that infinite. Keep the cases further from 0, or work with logs"
+from .comparison import Comparison, Sides, Verdict, ordered
+from .recording.calls import callee
+from .recording.opaque import WHOLE_LINE
+from .recording.tape import CONSTANTS, needed_for
+from .recording.tracing import (
+    ZERO,
+    NeedsFloats,
+    Recorded,
+    Recording,
+    mapped,
+    numbers_in,
+    plain,
+    reproduces,
 )
-_NO_DIGITS = "but the floats have lost their digits here. Keep the cases better conditioned"
-_BELOW_THE_FLOOR = (
-    "but floats could lose so small a gap beside numbers of size 1. Compare the logs of the sides"
-)
+
+Compare = Callable[[Callable[[Any], Any], dict[str, Any]], Iterable[Comparison]]
+# The last keeps the fourth power of the least float64 beside 1.
+_BITS = (128, 1024, 6144)
+_MOST_PATHS, _MOST_MOVED_SINGLY, _SPARE_BITS, _DECIMAL_DIGITS = 8, 32, 300, 12
+_LEAVES = ("variable", *CONSTANTS)
 
 
-def is_doubtful(comparison: Comparison) -> bool:
-    """Whether the verdict could be the work of rounding in plain floats."""
-    excess = comparison.left - comparison.right
-    if not comparison.plain:
-        return comparison.enclosed and excess > comparison.error
-    if not math.isfinite(excess + comparison.error):
-        return excess != -math.inf  # It may be an overflow.
-    if comparison.size and abs(excess) <= comparison.error:
-        return False  # The sides agree to their last digits, which no rounding arranges by chance.
-    return excess > -tolerances.PLAIN_FLOAT
+def _as_meant(number: float) -> Interval:
+    """A short decimal stands for itself. Any other float was computed, with rounding."""
+    written = f"{number:.{_DECIMAL_DIGITS}g}"
+    if float(written) == number:
+        return hull(arb(number), ball(Fraction(written)))
+    return _as_computed(number)
 
 
-class Examiner:
-    """For one case. One with `exact_inputs` is a point of a box, and so meant to its last bit."""
+def _as_computed(number: float) -> Interval:
+    return hull(arb(number, tolerances.PLAIN_FLOAT * abs(number) + math.ulp(number)))
 
-    def __init__(self, reruns: Reruns, exact_inputs: bool) -> None:
-        self.reruns, self.exact_inputs = reruns, exact_inputs
 
-    def examine(self, place: int, comparison: Comparison) -> Comparison:
-        """The comparison at this place in the case's list, with its rounding counted."""
-        if on_balls := self._as_balls_have_it(place):
-            return on_balls
-        if not math.isfinite(comparison.left - comparison.right + comparison.error):
-            return self._infinite(place, comparison)
-        return self._with_measured_rounding(place, comparison)
+class _Bounds(NamedTuple):
+    left: Interval
+    right: Interval
+    gap: Interval
 
-    def from_place(self, start: int) -> list[Comparison]:
-        """Where floats raise, the rest of the comparisons on balls; none unless all can be had."""
-        found = [self._as_balls_have_it(k) for k in range(start, len(self.reruns.on_exact_inputs))]
+
+class _Run:
+    """A recording of one case, and its replays.
+
+    `inputs` has each variable's value, and what it may stand for. In a `generous` replay, inputs
+    and constants may be any of that. Otherwise they are the floats that they are.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        inputs: list[tuple[float, Callable[[float], Interval] | None]],
+        sides: list[Sides | None],
+        slack: float,
+    ) -> None:
+        self.recording, self.inputs, self.sides = recording, inputs, sides
+        self.places = [each and self._places(each, slack) for each in sides]
+        results = [k for places in self.places for k in places or ()]
+        self.needed = needed_for(recording.steps, [*results, *(b.step for b in recording.branches)])
+        self._replays: dict[tuple[int, bool], dict[int, Interval]] = {}
+        self._forks: dict[bool, tuple[int, set[int]] | None] = {}
+
+    def _places(self, sides: Sides, slack: float) -> tuple[int, int, int]:
+        tape = self.recording
+        left, right = tape.place(sides.left), tape.place(sides.right)
+        bound = tape.apply("add", right, tape.exact(slack)) if slack else right
+        return left, right, tape.exact(0) if left == bound else tape.apply("excess", left, bound)
+
+    def bounds(self, place: int, generous: bool) -> _Bounds:
+        places = self.places[place]
+        assert places is not None
+        bits = self._enough_bits(places[2], generous, lambda gap: gap[0] > 0 or gap[1] <= 0)
+        found = self._replay(bits, generous)
+        left, right, gap = (found.get(k, WHOLE_LINE) for k in places)
+        if generous and not gap[0] > 0:
+            gap = max(gap[0], self._least_moving_singly(places[2], bits)), gap[1]
+        return _Bounds(left, right, gap)
+
+    def fork(self, generous: bool) -> tuple[int, set[int]] | None:
+        """The first branch that exact arithmetic may take otherwise, and the ways that it may go."""
+        if generous not in self._forks:
+            self._forks[generous] = next(self._open_branches(generous), None)
+        return self._forks[generous]
+
+    def _open_branches(self, generous: bool) -> Iterator[tuple[int, set[int]]]:
+        steps = self.recording.steps
+        for order, branch in enumerate(self.recording.branches):
+            operands = steps[branch.step].operands
+            is_unrounded = all(steps[k].operation in _LEAVES for k in operands)
+            if order in self.recording.forced or (is_unrounded and branch.relation):
+                continue
+            bits = self._enough_bits(branch.step, generous, lambda x, b=branch: len(b.ways(x)) == 1)
+            ways = branch.ways(self._replay(bits, generous).get(branch.step, WHOLE_LINE))
+            if ways != {branch.taken}:
+                yield order, ways
+
+    @property
+    def is_finite(self) -> bool:
+        found = self._replay(_BITS[-1], False)
+        return all(k in found and (found[k][1] - found[k][0]).is_finite() for k in self.needed)
+
+    def _enough_bits(self, place: int, generous: bool, is_settled: Callable[..., bool]) -> int:
+        """To settle a step, or to show that more would not help."""
+        width = None
+        for bits in _BITS:
+            if found := self._replay(bits, generous).get(place):
+                before, width = width, found[1] - found[0]
+                if is_settled(found) or not (before is None or width < before / 2):
+                    break
+        return bits
+
+    def _replay(self, bits: int, generous: bool) -> dict[int, Interval]:
+        if (bits, generous) not in self._replays:
+            with ctx.workprec(bits):
+                leaves = self._doubtful_leaves() if generous else {}
+                self._replays[bits, generous] = self._ranges(bits, leaves, generous)
+        return self._replays[bits, generous]
+
+    def _doubtful_leaves(self) -> dict[int, Interval]:
+        leaves = {}
+        for place in self.needed:
+            step = self.recording.steps[place]
+            value, meaning = self.inputs[place] if step.operation == "variable" else (0.0, None)
+            if meaning or step.operation == "rounded":
+                leaves[place] = meaning(value) if meaning else _as_meant(step.value)
+        return leaves
+
+    def _ranges(
+        self, bits: int, leaves: Mapping[int, Interval], generous: bool
+    ) -> dict[int, Interval]:
+        """Of each step that is needed, unless it is undefined."""
+        recording, found = self.recording, dict(leaves)
+        calls: dict[int, list[Interval]] = {}
+        # Steps whose width is not all the replay's own rounding.
+        uncertain = {place for place, (low, high) in leaves.items() if low != high}
+        negligible = None if bits == _BITS[0] else self._negligible
+        for place in self.needed:
+            name, operands, value = step = recording.steps[place]
+            if place in found or not all(k in found for k in operands):
+                continue
+            if name in ("opaque", "between") or not uncertain.isdisjoint(operands):
+                uncertain.add(place)
+            given = [found[k] for k in operands]
+            with suppress(Undefined):
+                if name == "opaque":
+                    if value[0] not in calls:
+                        calls[value[0]] = recording.calls[value[0]].ranges(given, generous)
+                    found[place] = calls[value[0]][value[1]]
+                elif name == "variable":
+                    found[place] = hull(arb(self.inputs[value][0]))
+                elif not operands:
+                    found[place] = step.as_constant()
+                else:
+                    found[place] = range_of(name, *given)
+                    if negligible and place not in uncertain and all(map(_is_resolved, given)):
+                        found[place] = _snapped(found[place], negligible)
+        return found
+
+    @cached_property
+    def _negligible(self) -> arb:
+        """Far below any power, up to the fourth, of any number in the computation."""
+        found = self._replay(_BITS[0], False).values()
+        sizes = (abs(low) for low, high in found if low > 0 or high < 0)
+        return (min(sizes, default=arb(1)).min(arb(1)) ** 4 / 2**_SPARE_BITS).lower()
+
+    def _least_moving_singly(self, gap: int, bits: int) -> arb:
+        """An interval about p counts it twice in 1 - p + p e^t. Its two ends, in turn, do not."""
+        with ctx.workprec(bits):
+            leaves = self._doubtful_leaves()
+            if self.recording.calls or len(leaves) > _MOST_MOVED_SINGLY:
+                return WHOLE_LINE[0]
+            least = centre = self._replay(bits, False).get(gap, WHOLE_LINE)[0]
+            for place, ends in leaves.items():
+                if not least > 0:
+                    break
+                moved = (self._ranges(bits, {place: (end, end)}, False).get(gap) for end in ends)
+                least -= centre - min([centre, *(low for low, _ in filter(None, moved))])
+            return least.lower() if least > 0 else WHOLE_LINE[0]
+
+
+def _is_resolved(interval: Interval) -> bool:
+    low, high = interval
+    return bool(low > 0 or high < 0 or low == high)
+
+
+def _snapped(interval: Interval, negligible: arb) -> Interval:
+    """No precision can show an equality. What cannot be told from a whole number is taken as one."""
+    low, high = interval
+    if high - low < negligible and (whole := high.floor()) >= low:
+        return whole, whole
+    return interval
+
+
+class Examination:
+    """Of one case, which is a point of `box` if that is given.
+
+    `compare(adapt, arguments)` gives its comparisons, by calling `adapt` of the sides' function.
+    """
+
+    def __init__(
+        self,
+        compare: Compare,
+        case: Callable[[], dict[str, Any]],
+        slack: float,
+        box: Mapping[str, tuple[float, float]] | None,
+    ) -> None:
+        self._compare, self._case, self._slack, self._box = compare, case, slack, box
+        self._runs: dict[tuple[tuple[int, int], ...], _Run | None] = {}
+
+    def examined(self, place: int, comparison: Comparison) -> Comparison:
+        """The comparison at this place in the case's list, as exact arithmetic has it."""
+        assert comparison.sides is not None
+        run = self._run({})
+        is_believed = run is not None and _matches(run, place, comparison.sides)
+        found = self._judged(place, comparison, self._on_every_path) if is_believed else None
+        if found is None and _matches(self._opaque, place, None):
+            found = self._judged(place, comparison, self._opaque.bounds)
+        return found or _open(comparison, math.nan, "but it cannot be run again")
+
+    def past(self, error: Exception, start: int) -> list[Comparison]:
+        """The comparisons from this place on, if floats raise an error that real numbers do not."""
+        run = self._run({})
+        if not (run and type(run.recording.float_error) is type(error) and all(run.sides[start:])):
+            return []
+        found = [
+            self._judged(place, ordered(plain(sides), self._slack), self._on_every_path)
+            for place, sides in enumerate(run.sides)
+            if sides and place >= start and run.is_finite
+        ]
         return [each for each in found if each] if all(found) else []
 
-    def _as_balls_have_it(self, place: int) -> Comparison | None:
-        exact = finite_at(self.reruns.on_exact_inputs, place)
-        if exact is not None and exact.verdict == Verdict.VIOLATED and not self.exact_inputs:
-            exact = self._with_rounded_inputs(place, exact)
-        if self.exact_inputs and (exact is None or exact.verdict == Verdict.UNDECIDED):
-            literal = finite_at(self.reruns.on_exact_constants, place)
-            if literal is not None and _is_gross(literal):
-                return literal
-        return _within_rounding(exact) if exact and exact.verdict == Verdict.UNDECIDED else exact
+    def _judged(
+        self, place: int, floats: Comparison, bounds: Callable[[int, bool], _Bounds | None]
+    ) -> Comparison | None:
+        assert floats.sides is not None
+        if (literal := bounds(place, False)) is None:
+            return None
+        if literal.gap[1] <= 0:
+            shown = self._shown(literal, floats)
+            return replace(shown, tie=True) if shown.verdict != Verdict.HOLDS else shown
+        if not literal.gap[0] > 0:
+            return self._overlapping(literal, floats, literal.gap[0])
+        if (generous := bounds(place, True)) is None:
+            return None
+        if not generous.gap[0] > 0:
+            return self._overlapping(generous, floats, literal.gap[0])
+        shown = self._shown(literal, floats)
+        left = max(shown.left, shown.right + 4 * math.ulp(shown.right))
+        return replace(shown, left=left, error=0.0, needs_size=0.0, tie=False)
 
-    def _with_rounded_inputs(self, place: int, violation: Comparison) -> Comparison | None:
-        """Inputs are often rounded too, such as probabilities that should sum to 1.
+    def _shown(self, bounds: _Bounds, floats: Comparison) -> Comparison:
+        assert floats.sides is not None
+        with ctx.workprec(_BITS[-1]):
+            left, right = map(_as_side, bounds[:2], floats.sides[:2])
+            shown = ordered(Sides(left, right, floats.sides.what), self._slack)
+        return replace(shown, sides=floats.sides)
 
-        A ball about p counts it twice in 1 - p + p e^t, so where balls leave the case open, the
-        inputs are moved one at a time.
-        """
-        wide = finite_at(self.reruns.on_rounded_inputs, place)
-        rounded = [
-            k for k, number in enumerate(self.reruns.numbers) if not widened(number).is_exact()
+    def _overlapping(self, bounds: _Bounds, floats: Comparison, least: arb) -> Comparison:
+        """`least` is an excess that the case surely has, if its floats are taken as they are."""
+        if floats.has_enclosures and floats.verdict == Verdict.UNDECIDED:
+            return floats  # An error that was given with a side is no rounding.
+        shown, (low, high) = self._shown(bounds, floats), bounds.gap
+        in_floats = 0.0 if floats.left == floats.right else floats.left - floats.right
+        excess = max(least, high if math.isnan(in_floats) else min(high, arb(in_floats)))
+        size = max(abs(end) for side in bounds[:2] for end in side)
+        is_slight = size.is_finite() and high - low <= tolerances.SLIGHT_DOUBT * size
+        if not (is_slight and excess <= tolerances.SLIGHT_EXCESS * size):
+            doubt = (high - low).str(2, radius=False) if (high - low).is_finite() else "unbounded"
+            return _open(shown, float(excess), f"but the doubt in left - right is {doubt}")
+        if floats.verdict == Verdict.HOLDS and not floats.has_floats:
+            return floats
+        return replace(_open(shown, 0.0, "a tie within rounding"), unresolved="")
+
+    def _on_every_path(self, place: int, generous: bool) -> _Bounds | None:
+        """Where exact arithmetic may branch otherwise than floats did, it is recorded again."""
+        waiting: list[dict[int, int]] = [{}]
+        found: list[_Bounds] = []
+        for _ in range(2 * _MOST_PATHS):
+            try:
+                run = self._run(forced := waiting.pop())
+            except UnsatisfiedAssumption:
+                if not (waiting or found):
+                    raise
+            else:
+                if run is None or not _matches(run, place, None):
+                    return None
+                if (fork := run.fork(generous)) is None:
+                    found.append(run.bounds(place, generous))
+                elif fork[1]:
+                    waiting += [forced | {fork[0]: way} for way in sorted(fork[1])]
+                else:
+                    return None
+            if not waiting:
+                return reduce(_either, found)
+        return None
+
+    def _started(self, forced: Mapping[int, int]) -> tuple[Recording, Any, dict[str, Any]]:
+        """A new recording, its inputs, and the case with recorded numbers in it."""
+        case, inputs = self._case(), []
+        recording = Recording(sum(map(_is_float, numbers_in(case))), forced)
+
+        def recorded(name: str, number: Any) -> Recorded:
+            if not _is_float(number):
+                return recording.recorded(number)
+            value = float(number)
+            meaning: Callable[[float], Interval] | None
+            if self._box is not None:  # Only its ends were written down.
+                meaning = _as_meant if value in self._box.get(name, ()) else None
+            else:  # Even a 1 may be rounded, as the largest of some chances that sum to 1.
+                is_whole = abs(value) != 1 and (not math.isfinite(value) or value.is_integer())
+                meaning = None if is_whole else _as_computed
+            inputs.append((value, meaning))
+            return Recorded(recording, len(inputs) - 1, number)
+
+        arguments = {k: mapped(v, lambda n, k=k: recorded(k, n)) for k, v in case.items()}
+        return recording, inputs, arguments
+
+    def _run(self, forced: Mapping[int, int]) -> _Run | None:
+        if (key := tuple(forced.items())) not in self._runs:
+            recording, inputs, arguments = self._started(forced)
+            sides = self._sides(recording, arguments, is_running=True)
+            self._runs[key] = None
+            with suppress(NeedsFloats):
+                if recording.refusal is None:
+                    self._runs[key] = _Run(recording, inputs, sides, self._slack)
+        return self._runs[key]
+
+    def _sides(
+        self, recording: Recording, arguments: dict[str, Any], is_running: bool
+    ) -> list[Sides | None]:
+        """As many as can be had."""
+        sides: list[Sides | None] = []
+        with recording.running(is_running), np.errstate(all="ignore"):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    sides.extend(each.sides for each in self._compare(callee, arguments))
+            except UnsatisfiedAssumption:
+                if recording.forced:
+                    raise
+            except (NeedsFloats, Exception):
+                pass
+        return sides
+
+    @cached_property
+    def _opaque(self) -> _Run:
+        """The sides as one call. It is watched once, for its solvers and its written zeros."""
+        recording, inputs, arguments = self._started({})
+        watched = self._sides(recording, self._case(), is_running=False)
+
+        def on_floats(case: dict[str, Any]) -> list[Any]:
+            found = zip(watched, self._compare(lambda sides: sides, case), strict=False)
+            return [each.sides and each.sides[:2] for _, each in found]
+
+        results = [sides and sides[:2] for sides in watched]
+        pairs = []
+        with suppress(NeedsFloats):
+            pairs = recording.opaque("the sides", on_floats, (arguments,), results)
+            recording.calls[-1].tolerance = recording.tolerance
+            recording.calls[-1].is_library = False
+        sides = [
+            old
+            and Sides(*(a if a is ZERO else b for a, b in zip(old, pair, strict=False)), old.what)
+            for old, pair in zip(watched, pairs, strict=False)
         ]
-        if wide is None or wide.verdict == Verdict.VIOLATED or len(rounded) > _MOST_MOVED_SINGLY:
-            return wide
-        gap, error = violation.left - violation.right, violation.error
-        for which in rounded:
-            ends = [finite_at(self.reruns.with_one_moved(which, sign), place) for sign in (-1, 1)]
-            error += max(abs(c.left - c.right - gap) + c.error if c else math.inf for c in ends)
-            if error >= gap:
-                return wide
-        return replace(violation, error=error)
-
-    def _infinite(self, place: int, comparison: Comparison) -> Comparison:
-        """A side is infinite, which counts only if float64's limits did not make it so."""
-        # The references' own arithmetic leaves those flags set.
-        in_range = not comparison.plain or self._is_in_range(place)
-        if comparison.verdict != Verdict.VIOLATED:
-            return replace(comparison, tie=in_range and comparison.left == comparison.right)
-        is_tame = all(
-            n == 0 or tolerances.TINY_INPUT <= abs(n) <= tolerances.LARGE_INPUT
-            for n in self.reruns.numbers
-        )
-        if in_range and is_tame and self._finite_side_is_steady(place, comparison):
-            return comparison
-        cause = _MAY_BE_ROUNDED if in_range else "after an overflow"
-        return replace(comparison, error=math.inf, note=f"{comparison.note}, {cause}")
-
-    def _finite_side_is_steady(self, place: int, comparison: Comparison) -> bool:
-        """If not, it may be what rounding has left of an infinity, as in log det of rank 1."""
-        side = attrgetter("left" if math.isfinite(comparison.left) else "right")
-        moved = map(self.reruns.moved, range(_MOVES_AT_INFINITY))
-        runs = (run[place] for run in moved if len(run) > place)
-        return all(_is_near(side(c), side(comparison)) for c in runs if c is not CUT_SHORT)
-
-    def _with_measured_rounding(self, place: int, comparison: Comparison) -> Comparison:
-        # Kept apart, since code may take the floor of a whole number that was moved.
-        spreads, of_integers = (
-            _spreads(runs, place)
-            for runs in (self.reruns.on_moved_inputs, self.reruns.on_moved_integers)
-        )
-        largest = max(
-            (abs(n) for n in self.reruns.numbers if abs(n) <= sys.float_info.max), default=0
-        )
-        rounding = tolerances.ROUNDING_SPREADS * max(sum(spreads), sum(of_integers))
-        rounding += tolerances.PLAIN_FLOAT * max(1.0, float(largest))
-        has_tiny_input = self.reruns.has_float_below(tolerances.TINY_INPUT)
-        # Between enclosures only arguments are rounded, and the moves miss just what is absorbed.
-        may_be_rough = comparison.plain or has_tiny_input
-        if may_be_rough and comparison.left - comparison.right > comparison.error + rounding:
-            rounding += tolerances.ROUGHNESS * roughness(partial(self.reruns.gap, place))
-        measured = replace(
-            comparison,
-            error=comparison.error + rounding,
-            note=f"{comparison.note}, rounding up to {rounding:.1e}",
-            needs_size=0.0,
-        )
-        if measured.verdict == Verdict.VIOLATED:
-            if self._has_lost_its_digits(place, comparison, spreads):
-                return replace(measured, error=math.inf, note=f"{comparison.note}, {_NO_DIGITS}")
-            return measured
-        if _fails_smoothly(comparison, spreads) and not has_tiny_input:
-            return replace(measured, note=f"{comparison.note}, {_BELOW_THE_FLOOR}")
-        return _within_rounding(measured)
-
-    def _has_lost_its_digits(
-        self, place: int, comparison: Comparison, spreads: list[float]
-    ) -> bool:
-        """The log of pure rounding noise varies little, and says nothing of the true value."""
-        moved = (run[place] for run in self.reruns.on_moved_inputs if len(run) > place)
-        if any(math.isinf(c.left) or math.isinf(c.right) for c in moved):
-            return True
-        if not comparison.plain:
-            return False  # Enclosures vouch for their digits. They may vary as a sampler's do.
-        if sum(spreads) > tolerances.UNSTABLE * max(1.0, comparison.size):
-            return True
-        may_underflow = self.reruns.has_float_below(tolerances.UNDERFLOWING_INPUT)
-        return may_underflow and not self._is_in_range(place)
-
-    def _is_in_range(self, place: int) -> bool:
-        """Whether the floats get as far as this comparison with no overflow or underflow."""
-        with np.errstate(over="raise", under="raise"):
-            run = self.reruns.as_it_is()
-        return len(run) > place and run[place] is not CUT_SHORT
+        return _Run(recording, inputs, sides, self._slack)
 
 
-def _spreads(runs: list[list[Comparison]], place: int) -> list[float]:
-    """How far each side varies among these runs."""
-    sides = [(found.left, found.right) for run in runs if (found := finite_at(run, place))]
-    return list(np.ptp(sides, axis=0).tolist()) if sides else [0.0, 0.0]
+def _as_side(interval: Interval, given: Any) -> Any:
+    """About the floats' own value, unless the interval shows that to be wrong."""
+    low, high = interval
+    if not (high - low).is_finite():
+        return low if low == high else given
+    if _is_float(given) and low <= float(given) <= high:
+        return arb(float(given), (high - float(given)).max(float(given) - low))
+    return low.union(high)
 
 
-def _is_near(moved: float, value: float) -> bool:
-    return moved == value or abs(moved - value) <= tolerances.ROUNDING_TIE * max(1.0, abs(value))
+def _is_float(number: object) -> bool:
+    return isinstance(number, float | np.floating)
 
 
-def _fails_smoothly(comparison: Comparison, spreads: list[float]) -> bool:
-    """Whether small sides, such as two tail probabilities, are out of order with no sign of noise.
+def _matches(run: _Run, place: int, floats: Sides | None) -> bool:
+    sides = run.sides[place] if place < len(run.sides) else None
+    return sides is not None and (floats is None or reproduces(sides[:2], floats[:2]))
 
-    A term may still have been absorbed, so that is no violation. But neither is it a tie.
-    """
-    sides, excess = (comparison.left, comparison.right), comparison.left - comparison.right
-    may_be_residue = any(
-        side == 0 or (not spread and abs(side) >= tolerances.LEAST_RESIDUE)
-        for side, spread in zip(sides, spreads, strict=True)
+
+def _either(first: _Bounds, second: _Bounds) -> _Bounds:
+    pairs = zip(first, second, strict=True)
+    return _Bounds(*((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs))
+
+
+def _open(comparison: Comparison, excess: float, remark: str) -> Comparison:
+    """As undecided, until the claim's other cases show that it may be passed over."""
+    needed = math.inf if math.isnan(excess) else excess / tolerances.SLIGHT_EXCESS
+    note, gap = f"{comparison.note}, {remark}", comparison.left - comparison.right
+    return replace(
+        comparison,
+        error=max(comparison.error, gap) if gap > 0 else comparison.error,
+        note=note,
+        needs_size=max(sys.float_info.min, needed),
+        tie=False,
+        constant=None,
+        unresolved=note,
     )
-    is_clear = excess > max(tolerances.ROUNDING_TIE * comparison.size, sys.float_info.min)
-    return is_clear and not may_be_residue and sum(spreads) < tolerances.ROUNDING_TIE * excess
-
-
-def _is_gross(comparison: Comparison) -> bool:
-    """Whether it fails by more than any rounding of the code's constants would explain."""
-    excess = comparison.left - comparison.right - comparison.error
-    return excess > tolerances.ROUNDING_TIE * max(1.0, comparison.size)
-
-
-def _within_rounding(comparison: Comparison) -> Comparison:
-    slight = comparison.error <= tolerances.ROUNDING_TIE * comparison.size
-    needed = sys.float_info.min if slight else comparison.error / tolerances.ROUNDING_TIE
-    return replace(comparison, needs_size=needed)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
-from unittest import mock
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +19,6 @@ from prequent_reference.exact import Enclosure
 from prequent_reference.models.validation import Floats, InputError, frozen_array, positive, whole
 
 from . import journal, tolerances
-from .stand_ins import math_taking
 
 Sampler: TypeAlias = Callable[[np.random.Generator, int], ArrayLike]
 DRAWS = 2**14
@@ -28,6 +26,15 @@ DRAWS = 2**14
 BATCHES = (1, 8, 64, 256)
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 2**20
 _LOG_ODDS = -math.log(tolerances.RANDOM_TAIL)
+
+
+class Sampled(Enclosure):
+    """Its error is a confidence interval, which the sides of a claim may not drop."""
+
+    def __float__(self) -> float:
+        if _EXPERIMENT.get():
+            raise InputError("sides", "float() would drop a sample's error; use numpy's functions")
+        return self.mid
 
 
 class _Estimate(NamedTuple):
@@ -42,21 +49,23 @@ class Experiment:
 
     Attributes:
         draws: The size of the largest sample so far; 0 if the sides have asked for none.
+        likely: Whether the sides get the narrow intervals that raise suspicion.
     """
 
     def __init__(self, seed: Callable[[], int], batches: int = 1) -> None:
         self.seed, self.batches, self.draws = seed, batches, 0
-        self._asked, self._likely = 0, False
+        self._asked, self.likely = 0, False
 
     @contextmanager
-    def running(self, likely: bool = False) -> Iterator[None]:
-        """With `likely`, the sides get the narrow intervals that raise suspicion."""
-        self._asked, self._likely = 0, likely
-        token = _EXPERIMENT.set(self)
+    def running(self) -> Iterator[None]:
+        """One run of the sides, which may begin in the middle of another."""
+        asked, self._asked, outer = self._asked, 0, _EXPERIMENT.get()
+        _EXPERIMENT.set(self)
         try:
             yield
         finally:
-            _EXPERIMENT.reset(token)
+            self._asked = asked
+            _EXPERIMENT.set(outer)
 
     def mean(
         self, sampler: Sampler, draws: int, estimate: Callable[[Floats], _Estimate]
@@ -66,20 +75,7 @@ class Experiment:
         batches = [_batch(sampler, random, draws) for _ in range(self.batches)]
         self.draws = max(self.draws, draws * self.batches)
         found = estimate(np.concatenate(batches))
-        return found.likely if self._likely else found.sure
-
-
-@contextmanager
-def keeping_intervals() -> Iterator[None]:
-    """`math` then carries an estimate's interval along, and `float()` may not drop it."""
-
-    def as_float(value: Enclosure) -> float:
-        if not value.rigorous:
-            raise InputError("sides", "float() would drop a sample's error; use numpy's functions")
-        return value.mid
-
-    with math_taking(Enclosure), mock.patch.object(Enclosure, "__float__", as_float):
-        yield
+        return found.likely if self.likely else found.sure
 
 
 _EXPERIMENT: ContextVar[Experiment | None] = ContextVar("experiment", default=None)
@@ -106,7 +102,7 @@ def _mean(sampler: Sampler, draws: int, estimate: Callable[[Floats], _Estimate])
 
 def _between(low: float, high: float) -> Enclosure:
     rounding = tolerances.PLAIN_FLOAT * max(abs(low), abs(high))
-    return Enclosure.estimate((low + high) / 2, (high - low) / 2 + rounding)
+    return Sampled.estimate((low + high) / 2, (high - low) / 2 + rounding)
 
 
 def _clopper_pearson(hits: int, trials: int, tail: float) -> Enclosure:

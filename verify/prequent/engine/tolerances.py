@@ -12,25 +12,28 @@ PLAIN_FLOAT = 1e-13
 # Equality cannot be decided at any precision. Sides that overlap, with an error below this share
 # of their size, are a tie, and a tie satisfies an inequality.
 TIE = 1e-12
-# Floats that differ by less than their own measured rounding are a tie too, while that rounding is
-# below this share of the sides. Larger jumps may be a discontinuity, and are left undecided.
-ROUNDING_TIE = 1e-6
-# A violation must exceed this many times the spread of the sides over a few moved inputs, since
-# so few runs can understate the rounding.
+# Sides that overlap within the doubt of their rounding are a tie, if that doubt is under the first
+# share of their size, and if left seems to exceed right by under the second. The doubt is a bound,
+# and usually a thousand times the error that floats really make.
+SLIGHT_DOUBT, SLIGHT_EXCESS = 1e-6, 1e-9
+# A case that rounding leaves open is isolated if a move of this share, towards a clear case,
+# settles it. Beside a contact of the sixth order that leaves 1e-9 of the sides to be seen.
+ISOLATED = 1 / 32
+# A float whose mantissa is a multiple of one over this is unlikely to have been rounded.
+SHORT_MANTISSA = 2.0**32
+# A sum that is taken in another order differs by less than this share of its largest term.
+OTHER_ORDER = 1e-12
+# A result's error is taken to be this many times its largest change over a few moved arguments,
+# since so few can understate it.
 ROUNDING_SPREADS = 4.0
-# Sides that change by this share when their inputs move by PLAIN_FLOAT have no digits to trust.
-UNSTABLE = 1e-3
-# A violation must also exceed this many times the typical noise over longer moves. A search picks
-# the worst of thousands of roundings, and a median of a dozen differences is rough.
-ROUGHNESS = 30.0
-# A number below this may be mostly absorbed in a sum with 1.
-TINY_INPUT = 1e-3
-# A short formula seldom underflows on numbers from TINY_INPUT to this: 1 + e^-30 is not 1.
-LARGE_INPUT = 30.0
-# The fourth power of a number below this underflows.
-UNDERFLOWING_INPUT = 1e-77
-# Numbers of size 1 that cancel leave 0, or at least this.
-LEAST_RESIDUE = 2.0**-56
+# Rounding is taken to be at most this many times the noise that was measured in a few runs.
+NOISE_MULTIPLE = 6.0
+# A library's method may be off by this share, smoothly: scipy's `expm` reaches 3e-12. Noise above
+# it comes from cancellation.
+LIBRARY_ERROR = 1e-11
+# A solver's tolerance is only an estimate, or for one step of many. One that states none is taken
+# to be as rough as scipy's roughest default, which is that of `solve_ivp`.
+SOLVER_MARGIN, UNSTATED_SOLVER = 10.0, 1e-3
 
 # --- The built-in learners against their references
 
@@ -114,8 +117,6 @@ SUSPECT_ERRORS = 3.0
 
 # --- A user's own model
 
-# Its rounding is taken to be at most this many times the noise measured in a few runs.
-FORMULA_NOISE = 6.0
 # However smooth it looks, a float64 formula has made about this many roundings of its own size.
 FORMULA_ROUNDINGS = 8.0
 # A learner of the same model may be this much less stable than the formula, and still be right.

@@ -1,6 +1,6 @@
 """Prove an inequality on a whole box, by branch and bound in ball arithmetic.
 
-The sides are run once on stand-ins, which records them as a formula. From then on no code of the
+The sides are recorded as a formula. From then on no code of the
 user's runs, until a counterexample is to be confirmed.
 """
 

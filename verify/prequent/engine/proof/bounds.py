@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from flint import arb
 
-from ..formula import Step
-from .intervals import Box, Ranges, Undefined
+from prequent_reference.exact.elementary import Undefined
+
+from ..recording.tape import Step, needed_for
+from .intervals import Box, Ranges
 from .kinks import Kinks, Piece, relaxed
 from .quadratic import peak
-from .smooth import Expansion, needed_for
+from .smooth import Expansion
 
 # A cause must explain this share of a bound's excess, to decide which side is halved.
 _TELLING = 0.25

@@ -11,8 +11,9 @@ from functools import cache
 
 from flint import arb
 
-from ..formula import Formula, Step, Tape
-from .intervals import Interval
+from prequent_reference.exact.elementary import KINKS, Interval
+
+from ..recording.tape import Formula, Step, Tape
 from .smooth import Expansion, Smooth
 
 _MOST_CROSSING = 4
@@ -26,7 +27,8 @@ class Piece:
         for place, step in enumerate(steps):
             operands = [made[k] for k in step.operands]
             if place not in sides:
-                made.append(tape.record(step.operation, *operands, value=step.value))
+                moved = step._replace(operands=tuple(operand.place for operand in operands))
+                made.append(Formula(tape, tape.place_of(moved)))
                 continue
             pair = operands if step.operation == "maximum" else [operands[0], -operands[0]]
             larger, smaller = pair if sides[place] else reversed(pair)
@@ -40,7 +42,7 @@ class Kinks:
     """Those of one formula, whose first steps are its variables."""
 
     def __init__(self, steps: Sequence[Step], variables: int) -> None:
-        self._kinks = {k: s for k, s in enumerate(steps) if s.operation in ("absolute", "maximum")}
+        self._kinks = {k: s for k, s in enumerate(steps) if s.operation in KINKS}
         self._piece = cache(
             lambda sides: Piece(steps, variables, dict(zip(self._kinks, sides, strict=True)))
         )

@@ -11,7 +11,8 @@ from .intervals import Box
 # A round deals the open parts into this many hands, however many workers there are, so that the
 # result does not depend on them. A hand bounds this many boxes.
 _HANDS, _BOXES_A_HAND = 8, 1500
-_PLAIN_NAMES = {"divide": "a division", "real_power": "a power", "power": "a power"}
+_SHOWN = 3
+_PLAIN_NAMES = {"divide": "a division", "power": "a power"}
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Proof:
     over: Mapping[str, tuple[float, float]]
     expect: str
     problems: list[Problem]
+    formulas: list[str]
     parts: list[Part] | None = None
     solved: int = 0
     boxes: int = 0
@@ -61,7 +63,11 @@ class Proof:
     def statement(self) -> str:
         slack = self.problems[0].slack
         where = self._in_words(tuple(self.over.values()))
-        return f"left <= right{f' + {slack!r}' if slack else ', with no slack,'} for all {where}"
+        lines = [f"left <= right{f' + {slack!r}' if slack else ', with no slack,'} for all {where}"]
+        lines += [f"  {formula}" for formula in self.formulas[:_SHOWN]]
+        if len(self.formulas) > _SHOWN:
+            lines.append(f"  and {len(self.formulas) - _SHOWN:,} more")
+        return "\n".join(lines)
 
     def standing(self) -> str:
         share = 1.0 if self.parts is None else math.fsum(0.5**part.depth for part in self.parts)

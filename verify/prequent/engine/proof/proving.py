@@ -14,8 +14,8 @@ from ..search.round_numbers import rounded
 from ..task import Task
 from .bounds import Problem
 from .branching import Part, advance
+from .problems import problems_of
 from .progress import Proof
-from .recording import problems_of
 
 BOXES = 300_000
 # Carries a proof, or a hand's work on it, from a worker. It never reaches a report.
@@ -28,10 +28,10 @@ def searched_and_recorded(claim: Claim, origin: dict[str, Any], seed: int, deep:
     settled = result.verdict in (Verdict.REFUTED, Verdict.SKIPPED) or result.trouble
     if claim.over is None or settled or (result.ratio or 0) > 1:
         return result
-    problems = problems_of(claim)
-    if isinstance(problems, str):
-        return _open(result, f"not proved: {problems}")
-    proof = Proof(claim.over, claim.expect, problems)
+    found = problems_of(claim)
+    if isinstance(found, str):
+        return _open(result, f"not proved: {found}")
+    proof = Proof(claim.over, claim.expect, *found)
     return replace(result, figures=result.figures | {_CARRIED: proof})
 
 

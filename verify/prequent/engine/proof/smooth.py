@@ -1,148 +1,39 @@
 """A formula with no kinks, and its first and second derivatives, on Arb's balls."""
 
-import operator
-from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flint import arb
 
-from prequent_reference.exact.balls import ball
-from prequent_reference.exact.elementary import power
+from prequent_reference.exact.elementary import PRIMITIVES
 
-from ..formula import Formula, Step, Tape
-from .intervals import MONOTONE, positive_only
+from ..recording.tape import CONSTANTS, Formula, Step, Tape, needed_for
 
 
-def _bell(x: Formula) -> Formula:
-    """The derivative of erf."""
-    return (-(x**2)).exp() * (2 / x.tape.formula(1).arcsin()).sqrt()
+def _slope(tape: Tape, place: int, slopes: Sequence[Formula | None]) -> Formula | None:
+    """The chain rule. None stands for a derivative that is 0, whose factor need not be defined."""
+    step, total = tape.steps[place], None
+    terms = [Formula(tape, k) for k in (*step.operands, place)]
+    for partial, slope in zip(PRIMITIVES[step.operation].slopes, slopes, strict=True):
+        if slope is not None:
+            total = _plus(total, partial(*terms), slope)
+    return total
 
 
-def _zeta(order: int, x: Formula) -> Formula:
-    """Hurwitz's function, which gives the derivatives of psi."""
-    return x.tape.record("zeta", x, value=order)
-
-
-def _raised(x: Formula, exponent: Fraction | int) -> Formula:
-    return x if exponent == 1 else x**exponent
-
-
-# The derivative of y = f(x), from x and y.
-_SLOPES: dict[str, Callable[[Formula, Formula], Formula]] = {
-    "sqrt": lambda x, y: 0.5 / y,
-    "exp": lambda x, y: y,
-    "expm1": lambda x, y: x.exp(),
-    "log": lambda x, y: 1 / x,
-    "log1p": lambda x, y: 1 / (1 + x),
-    "sin": lambda x, y: x.cos(),
-    "cos": lambda x, y: -x.sin(),
-    "sinh": lambda x, y: x.cosh(),
-    "cosh": lambda x, y: x.sinh(),
-    "tanh": lambda x, y: 1 - y**2,
-    "arcsin": lambda x, y: 1 / (1 - x**2).sqrt(),
-    "arctan": lambda x, y: 1 / (1 + x**2),
-    "arcsinh": lambda x, y: 1 / (1 + x**2).sqrt(),
-    "arctanh": lambda x, y: 1 / (1 - x**2),
-    "erf": lambda x, y: _bell(x),
-    "erfc": lambda x, y: -_bell(x),
-    "expit": lambda x, y: 0.25 - (y - 0.5) ** 2,
-    "softplus": lambda x, y: x.expit(),
-    "xlogx": lambda x, y: 1 + x.log(),
-    "gammaln": lambda x, y: x.psi(),
-    "psi": lambda x, y: _zeta(2, x),
-    "zeta": lambda x, y: -y.step.value * _zeta(int(y.step.value) + 1, x),
-    "whole_power": lambda x, y: y.step.value * _raised(x, max(int(y.step.value) - 1, 0)),
-    "real_power": lambda x, y: y.step.value * x ** (y.step.value - 1),
-}
-
-
-def _times(slope: Formula | None, factor: Callable[[], Formula]) -> Formula | None:
-    """None stands for a derivative that is 0, whose factor need not even be defined."""
-    if slope is None:
-        return None
-    return factor() if slope.step == Step("constant", (), 1) else slope * factor()
-
-
-def _plus(first: Formula | None, second: Formula | None, sign: int = 1) -> Formula | None:
-    if second is None:
-        return first
-    if first is None:
-        return second if sign > 0 else -second
-    return first + second if sign > 0 else first - second
-
-
-def _slope(y: Formula, slopes: Sequence[Formula | None]) -> Formula | None:
-    """The derivative of a step, from those of its operands."""
-    a, b = (Formula(y.tape, y.step.operands[k]) for k in (0, -1))
-    da, db = slopes[0], slopes[-1]
-    match y.step.operation:
-        case "add":
-            return _plus(da, db)
-        case "subtract":
-            return _plus(da, db, -1)
-        case "negative":
-            return _plus(None, da, -1)
-        case "multiply":
-            return _plus(_times(da, lambda: b), _times(db, lambda: a))
-        case "divide":
-            above = _plus(da, _times(db, lambda: y), -1)
-            return None if above is None else above / b
-        case "power":
-            return _plus(_times(da, lambda: b * a ** (b - 1)), _times(db, lambda: y * a.log()))
-        case name:
-            return _times(da, lambda: _SLOPES[name](a, y))
+def _plus(total: Formula | None, factor: Formula | int, slope: Formula) -> Formula:
+    if factor == -1:
+        return -slope if total is None else total - slope
+    return factor * slope if total is None else total + factor * slope
 
 
 def _derivatives(tape: Tape, of: Sequence[int], variable: int) -> list[int]:
     slopes: dict[int, Formula | None] = {}
     for place in needed_for(tape.steps, of):
         if operands := tape.steps[place].operands:
-            slopes[place] = _slope(Formula(tape, place), [slopes[k] for k in operands])
+            slopes[place] = _slope(tape, place, [slopes[k] for k in operands])
         else:
-            slopes[place] = tape.formula(1) if place == variable else None
-    return [(tape.formula(0) if (s := slopes[place]) is None else s).place for place in of]
-
-
-def needed_for(steps: Sequence[Step], results: Iterable[int]) -> list[int]:
-    needed = set(results)
-    for place in range(max(needed), -1, -1):
-        if place in needed:
-            needed.update(steps[place].operands)
-    return sorted(needed)
-
-
-def _decreasing(function: Callable[[arb], arb], x: arb) -> arb:
-    return function(x.lower()).union(function(x.upper()))
-
-
-_OPERATIONS: dict[str, Callable[..., arb]] = MONOTONE | {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "power": lambda base, exponent: base**exponent if base > 0 else arb.nan(),
-    "sin": arb.sin,
-    "cos": arb.cos,
-    "cosh": arb.cosh,
-    "xlogx": lambda x: x * x.log(),
-    "gammaln": positive_only(arb.lgamma),
-}
-
-
-def _operation(step: Step) -> Callable[..., arb]:
-    value = ball(Fraction(step.value))
-    match step.operation:
-        case "whole_power" if step.value == 2:
-            return lambda x: x * x
-        case "whole_power":
-            return lambda x: power(x, value)
-        case "real_power":
-            return positive_only(lambda x: x**value)
-        case "zeta":
-            return positive_only(partial(_decreasing, value.zeta))
-    return _OPERATIONS[step.operation]
+            slopes[place] = Formula(tape, tape.exact(1)) if place == variable else None
+    return [tape.exact(0) if (slope := slopes[place]) is None else slope.place for place in of]
 
 
 class _Program:
@@ -154,14 +45,18 @@ class _Program:
         varying = set(range(variables))
         for place in needed_for(steps, results):
             step = steps[place]
-            if step.operation == "constant":
-                self._start[place] = ball(Fraction(step.value))
+            if step.operation in CONSTANTS:
+                self._start[place] = arb.union(*step.as_constant())
             elif varying.intersection(step.operands):
                 varying.add(place)
                 first, second = (*step.operands, None)[:2]
-                self._steps.append((place, _operation(step), int(first or 0), second))
+                self._steps.append(
+                    (place, PRIMITIVES[step.operation].ball, int(first or 0), second)
+                )
             elif step.operands:
-                self._start[place] = _operation(step)(*(self._start[k] for k in step.operands))
+                self._start[place] = PRIMITIVES[step.operation].ball(
+                    *(self._start[k] for k in step.operands)
+                )
 
     def __call__(self, point: Sequence[arb]) -> list[arb] | None:
         """None unless every step is finite."""

@@ -11,6 +11,7 @@ from hypothesis import strategies
 
 from ..claim import Case
 from ..comparison import Comparison, Verdict
+from ..recording.rewriting import floats_named_by
 from . import recipes
 from .axes import Even
 from .optimiser import Landscape, Visit, by_gap, by_ratio
@@ -46,13 +47,17 @@ class Climbing:
         self.source = random.Random(f"{seed} {trial.claim.id} optimiser")
 
     def find_violation(self, cases: int) -> Recipe | None:
+        named = floats_named_by(self.trial.claim.sides)
+        # Those with the most digits are the least likely to be met by chance.
+        landmarks = sorted(named | {-n for n in named}, key=lambda n: (-len(repr(abs(n))), -n))
         try:
             starts = self._starts(several=cases >= _SEVERAL_SHAPES)
             # The fullest shape comes first, and has the most room to search.
             shares = [3, 1, 1][: len(starts)]
             for start, share in zip(starts, shares, strict=True):
                 if places := self._movable(start, cases):
-                    self._landscape(start, places, self._judged).climb(cases * share / sum(shares))
+                    landscape = self._landscape(start, places, self._judged)
+                    landscape.climb(cases * share / sum(shares), landmarks)
         except _Found as found:
             return found.recipe
         return None

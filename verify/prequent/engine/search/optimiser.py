@@ -82,13 +82,14 @@ class Landscape:
         whole: Sequence[bool],
     ) -> None:
         self.evaluate, self.random, self.whole, self.size = evaluate, random, whole, len(limits)
+        self.limits = limits
         self.even: list[Axis] = [Even(*ends) for ends in limits]
         self.graded: list[Axis] = [Graded(*ends) for ends in limits]
         self.visits = {visit.numbers: visit for visit in known}
         self._allowance = 0.0
 
-    def climb(self, cases: float) -> None:
-        """Try about this many cases."""
+    def climb(self, cases: float, landmarks: Sequence[float]) -> None:
+        """Try about this many cases. `landmarks` are numbers at which something may happen."""
         if cases < _AMPLE * self.size:
             with self._spending(cases / 2):
                 self._ends_from_the_worst()
@@ -96,6 +97,7 @@ class Landscape:
                 self._from_many_starts(self.even, by_ratio, self._simplex)
             return
         with self._spending(0.08 * cases):
+            self._visit_landmarks(landmarks, math.ceil(0.02 * cases))
             self._scatter(math.ceil(0.02 * cases))
         for axes, measure, share in (
             (self.even, by_ratio, 0.24),
@@ -126,9 +128,12 @@ class Landscape:
             yield
 
     def _visit(self, axes: Sequence[Axis], point: Floats) -> Visit:
+        return self._visit_numbers(numbers_at(axes, point))
+
+    def _visit_numbers(self, unrounded: Sequence[float]) -> Visit:
         if self._allowance <= 0:
             raise _Spent
-        pairs = zip(numbers_at(axes, point), self.whole, strict=True)
+        pairs = zip(unrounded, self.whole, strict=True)
         numbers = tuple(round(number) if whole else number for number, whole in pairs)
         cost = _IDLE
         if numbers not in self.visits:
@@ -155,6 +160,19 @@ class Landscape:
             for point in self._worst(self.even, by_ratio, 1):
                 point[place] = end
                 self._visit(self.even, point)
+
+    def _visit_landmarks(self, landmarks: Sequence[float], most: int) -> None:
+        """No slope leads to a needle, but the code has to say where it is."""
+        inside = (
+            (place, landmark)
+            for landmark in landmarks
+            for place, (low, high) in enumerate(self.limits)
+            if low < landmark < high
+        )
+        for place, landmark in itertools.islice(inside, most):
+            numbers = list(numbers_at(self.even, self.random.random(self.size)))
+            numbers[place] = landmark
+            self._visit_numbers(numbers)
 
     def _scatter(self, corners: int) -> None:
         """Corners, and then points on the edges and faces, and at every scale."""

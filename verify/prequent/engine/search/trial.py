@@ -1,9 +1,13 @@
 """The cases that were tried for one claim, and the result that they add up to."""
 
+import itertools
 import json
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,22 +15,29 @@ from hypothesis.errors import UnsatisfiedAssumption
 
 from prequent_reference.models.validation import InputError
 
-from .. import journal
+from .. import journal, tolerances
 from ..claim import Case, Claim, NotApplicable, Unjudged
 from ..codec import decode, encode, loaded_classes
 from ..comparison import Comparison, Verdict, severity
 from ..errors import ModelFault, describe_error
+from ..recording.tracing import mapped, numbers_in
 from ..result import BAD_INPUT, FORMAT, HARNESS_FAULT, Result
 
-_TOO_SMALL = (
-    "No case has sides large enough to stand clear of this error. Draw larger cases, rescale the "
-    "sides, write them with pq.Enclosure, or give pq.close a scale."
+_NONE_CLEAR = (
+    "No case stands clear of this doubt. Draw larger cases or rescale the sides. For an identity, "
+    "give a slack, or use pq.close with a scale."
+)
+_HIDDEN = (
+    "Rounding, underflow, overflow or a solver's tolerance hides the answer. Narrow the cases, "
+    "compare the logs of the sides, or rescale them."
 )
 _TOO_FEW = "The sample is too small to settle this case. Ask for more `draws`."
 _SEEDED = (
     "if `{}` seeds a simulation, the search has picked an unlucky one. Write an average with "
     "pq.expectation or pq.probability, which allow for their noise."
 )
+# Floats can hide a violation, so every drawn case is examined, and one in this many of the rest.
+_EXAMINED, _CLEAR_CASES_TRIED = 16, 4
 
 
 class Trial:
@@ -39,6 +50,7 @@ class Trial:
         self.seen: dict[str, Comparison] = {}
         self.classes = loaded_classes()
         self.size = 0.0  # Of the largest sides that were decided.
+        self.best_constant = 0.0
         self.broken: str | None = None
         self.current: str | None = None
         self.stopped: Result | None = None
@@ -54,16 +66,60 @@ class Trial:
             # The claim sees only what a replay will see.
             try:
                 comparison = self.seen[key] = self.claim.judge(
-                    lambda: decode(json.loads(key), self.classes), self.size
+                    partial(self._case, key), self.size, self._trusted()
                 )
             except Unjudged as reason:
                 self.unjudged = str(reason)
                 raise UnsatisfiedAssumption from None
             if comparison.verdict != Verdict.VIOLATED:
                 self.size = max(self.size, comparison.size)
+                self.best_constant = max(self.best_constant, comparison.constant or 0.0)
         if self.broken is None and self.seen[key].verdict == Verdict.VIOLATED:
             self.broken = key
         return self.seen[key]
+
+    def _case(self, key: str) -> Case:
+        return dict(decode(json.loads(key), self.classes))
+
+    def _trusted(self) -> float:
+        """The paper's claims are written in balls, so only their violations need a second look."""
+        count = len(self.seen)
+        is_due = self.broken or count < self.claim.budget or count % _EXAMINED == 0
+        return -math.inf if is_due and self.origin.get("kind") != "paper" else self.best_constant
+
+    def _settle(self) -> None:
+        """Withdraw the tie of the first unresolved case that is not isolated."""
+        settled = {key: comparison.beside(self.size) for key, comparison in self.seen.items()}
+        if self.broken or any(c.verdict != Verdict.HOLDS for c in settled.values()):
+            return
+        if not (unresolved := [key for key, c in settled.items() if c.unresolved]):
+            return
+        clear: dict[tuple[int, ...], list[Case]] = {}
+        for key in sorted(settled, key=lambda key: -settled[key].size):
+            if settled[key].size and not settled[key].unresolved:
+                clear.setdefault(_shape(case := self._case(key)), []).append(case)
+        for key in unresolved:
+            self.current = key
+            journal.current().begin_case(self._about(key))
+            if not self._is_isolated(self._case(key), clear):
+                note = settled[key].unresolved
+                self.seen[key] = replace(settled[key], note=note, tie=False, needs_size=math.inf)
+                return
+
+    def _is_isolated(self, case: Case, clear: dict[tuple[int, ...], list[Case]]) -> bool:
+        """Whether a short move towards a clear case settles it, as beside an equality 0 <= 0."""
+        if (shape := _shape(case)) not in clear:
+            fullest = max(clear, key=sum, default=shape)
+            if sum(shape) < sum(fullest):  # As a list of one is, in many an inequality.
+                return True
+            shape = fullest
+        goals = clear.get(shape, [])
+        for goal in goals[:: max(1, len(goals) // _CLEAR_CASES_TRIED)][:_CLEAR_CASES_TRIED]:
+            with suppress(Exception):
+                nearby = self.claim.judge(partial(_towards, case, goal), self.size, -math.inf)
+                if nearby.verdict != Verdict.UNDECIDED and not nearby.unresolved:
+                    return True
+        return False
 
     def violates(self, case: Case) -> bool:
         """For a case that is only a candidate, such as a smaller one, and need not be judged."""
@@ -81,7 +137,7 @@ class Trial:
     def reconsider(self, claim: Claim) -> bool:
         """Judge the current case by another claim, and say whether it is a violation."""
         key = str(self.current)
-        self.seen[key] = claim.judge(lambda: decode(json.loads(key), self.classes), self.size)
+        self.seen[key] = claim.judge(partial(self._case, key), self.size)
         self.broken = key if self.seen[key].verdict == Verdict.VIOLATED else None
         return self.broken is not None
 
@@ -98,6 +154,7 @@ class Trial:
             # An overflow in a user's sides is examined, and need not be announced a thousand times.
             with np.errstate(all="ignore") if self.is_users else nullcontext():
                 yield
+                self._settle()
         except NotApplicable as reason:
             self.stopped = replace(self._about(None), verdict=Verdict.SKIPPED, detail=str(reason))
         except (KeyboardInterrupt, journal.Stopped):
@@ -127,15 +184,13 @@ class Trial:
         worst = settled[key]
         verdict, detail = worst.verdict, worst.account
         figures, hints = worst.figures, worst.hints
-        if verdict == Verdict.UNDECIDED and (worst.sampled or 0 < worst.needs_size <= 1):
-            detail += f"\n{_TOO_FEW if worst.sampled else _TOO_SMALL}"
+        if verdict == Verdict.UNDECIDED and (advice := _advice(worst)):
+            detail += f"\n{advice}"
         if verdict == Verdict.VIOLATED and self.is_users and not worst.sampled:
             hints += tuple(_SEEDED.format(name) for name in json.loads(key) if "seed" in name)
             detail = replace(worst, hints=hints).account
-        if verdict == Verdict.HOLDS and worst.ordered:
-            figures = figures | {
-                "best_constant": _best_constant(list(settled.values()), self.claim.slack)
-            }
+        if verdict == Verdict.HOLDS and worst.sides:
+            figures = figures | {"best_constant": self.best_constant or None}
         if self.claim.expect == Verdict.REFUTED and verdict == Verdict.VIOLATED:
             verdict = Verdict.REFUTED
         elif self.claim.expect == Verdict.REFUTED and verdict == Verdict.HOLDS:
@@ -168,8 +223,26 @@ class Trial:
         )
 
 
-def _best_constant(comparisons: list[Comparison], slack: float) -> float | None:
-    """The largest c for which some case has surely reached left >= c * right > 0."""
-    bare = (replace(c, right=c.right - slack) for c in comparisons if c.ordered)
-    ratios = [c.ratio for c in bare if min(c.left, c.right) > c.error]
-    return max(ratios, default=None)
+def _advice(undecided: Comparison) -> str:
+    if undecided.sampled or undecided.unresolved:
+        return _TOO_FEW if undecided.sampled else _HIDDEN
+    return _NONE_CLEAR if 0 < undecided.needs_size <= 1 else ""
+
+
+def _shape(case: Case) -> tuple[int, ...]:
+    return tuple(len(numbers_in(value)) for value in case.values())
+
+
+def _towards(case: Case, goal: Case) -> Case:
+    """On the line between two cases, where a simplex, a box or a cone of matrices holds it too."""
+
+    def moved(goals: Iterator[Any], number: Any) -> Any:
+        way = next(goals, number) - number
+        if isinstance(number, Integral):
+            return number + int(math.copysign(math.ceil(abs(way) * tolerances.ISOLATED), way))
+        return number + way * tolerances.ISOLATED
+
+    return {
+        name: mapped(value, partial(moved, itertools.cycle(numbers_in(goal.get(name)))))
+        for name, value in case.items()
+    }

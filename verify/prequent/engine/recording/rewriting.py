@@ -1,0 +1,125 @@
+"""Copies of functions whose calls can be intercepted, with no change to any module.
+
+`math.exp(x)` and `float(x)` ask nothing of x but a plain float, so no number can follow itself
+through them. A copy of the function is compiled from its source, in which each `f(x)` has become
+`hooks.callee(f)(x)`. It shares the original's globals, defaults and closure.
+"""
+
+import ast
+import inspect
+import linecache
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+# Stands among a copy's constants until the hooks, which no source could spell, take its place.
+_PLACEHOLDER = "the hooks of a recording"
+
+
+class Hooks(NamedTuple):
+    """In a copy, `f(x)` is `callee(f)(x)`, `a.dtype` is `plain(a).dtype`, and `0.0` is `zero`."""
+
+    callee: Callable[[Any], Any]
+    plain: Callable[[Any], Any]
+    zero: float
+
+
+class _Hooking(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        node.func = ast.Call(_hook("callee"), [node.func], [])
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        if node.attr == "dtype" and isinstance(node.ctx, ast.Load):
+            node.value = ast.Call(_hook("plain"), [node.value], [])
+        return node
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        is_zero = isinstance(node.value, float) and node.value == 0
+        return ast.copy_location(_hook("zero"), node) if is_zero else node
+
+    def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
+        return node  # A pattern must stay a literal.
+
+
+def _hook(name: str) -> ast.expr:
+    return ast.Attribute(ast.Constant(_PLACEHOLDER), name, ast.Load())
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _with_hooks(code: CodeType, hooks: Hooks) -> CodeType:
+    def replaced(constant: object) -> object:
+        if isinstance(constant, CodeType):
+            return _with_hooks(constant, hooks)
+        return hooks if isinstance(constant, str) and constant == _PLACEHOLDER else constant
+
+    return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
+
+
+@lru_cache(maxsize=32)
+def _copies_in(source: str, file: str, hooks: Hooks) -> dict[CodeType, CodeType]:
+    """By the code that this source compiles to, so a file that has since changed gives no copy."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            hooked = ast.fix_missing_locations(_Hooking().visit(ast.parse(source)))
+            plain, copy = (compile(m, file, "exec", dont_inherit=True) for m in (source, hooked))
+        pairs = list(zip(_nested(plain), _nested(_with_hooks(copy, hooks)), strict=True))
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    return {old: new for old, new in pairs if old.co_freevars == new.co_freevars}
+
+
+@cache
+def _copy_of(code: CodeType, file: str, hooks: Hooks) -> CodeType:
+    linecache.checkcache(file)
+    return _copies_in("".join(linecache.getlines(file)), file, hooks).get(code, code)
+
+
+def rewritten(function: FunctionType, hooks: Hooks) -> FunctionType:
+    """The copy; or the function itself, if it is a copy already or its source cannot be had."""
+    code = _copy_of(function.__code__, function.__code__.co_filename, hooks)
+    if code == function.__code__:
+        return function
+    parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    copy = FunctionType(code, *parts)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def floats_named_by(function: Callable[..., Any]) -> set[float]:
+    """Those in its text, defaults, closure and globals, and in the functions that it names."""
+    found: set[float] = set()
+    seen: set[int] = set()
+    start = inspect.unwrap(function)
+    waiting: list[object] = [start]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, float) and math.isfinite(value):
+            found.add(float(value))
+        elif id(value) not in seen and isinstance(value, tuple):
+            waiting += value
+        elif id(value) not in seen and callable(value):
+            waiting += _named_by(inspect.unwrap(value), getattr(start, "__module__", None))
+        seen.add(id(value))
+    return found
+
+
+def _named_by(function: object, module: str | None) -> Iterator[object]:
+    if not isinstance(function, FunctionType) or function.__module__ != module:
+        return
+    yield function.__defaults__
+    yield from inspect.getclosurevars(function).nonlocals.values()
+    for code in (function.__code__, *_nested(function.__code__)):
+        yield from code.co_consts
+        yield from map(function.__globals__.get, code.co_names)

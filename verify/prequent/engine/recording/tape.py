@@ -1,0 +1,142 @@
+"""A formula as a list of steps, each a primitive function of earlier ones."""
+
+import math
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from flint import arb
+
+from prequent_reference.exact.balls import ball
+from prequent_reference.exact.elementary import DEFINED, Arithmetic, Interval, hull
+
+_SYMBOLS = {"add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / ", "power": "**"}
+_BINDING = {"add": 1, "subtract": 1, "multiply": 2, "divide": 2, "negative": 3, "power": 4}
+_TIGHTEST, _LONGEST_TEXT = 5, 150
+
+
+class Step(NamedTuple):
+    """`operands` are earlier steps. The operation is a primitive, or else one of these:
+
+    - "variable": the input at the place `value`.
+    - "exact": the number `value`.
+    - "rounded": the float `value`, which may stand for a number near it.
+    - "between": some number between the two floats of `value`.
+    - "opaque": a result of a call that could not be followed. `value` says which, of which call.
+    """
+
+    operation: str
+    operands: tuple[int, ...] = ()
+    value: Any = None
+
+    def as_constant(self) -> Interval:
+        return (
+            hull(*map(arb, self.value)) if self.operation == "between" else hull(ball(self.value))
+        )
+
+
+CONSTANTS = ("exact", "rounded", "between")
+
+
+class Tape:
+    """Steps in the order of their making. Equal steps are made once.
+
+    Attributes:
+        variables: The first steps.
+        written: For each step that the user's code asked for, the function that it named and its
+            operands. One such function may take several steps.
+    """
+
+    def __init__(self, variables: int) -> None:
+        self.steps: list[Step] = []
+        self.written: dict[int, tuple[str, tuple[int, ...]]] = {}
+        self._places: dict[Step, int] = {}
+        self.variables = [self.place_of(Step("variable", (), k)) for k in range(variables)]
+
+    def place_of(self, step: Step) -> int:
+        place = self._places.setdefault(step, len(self.steps))
+        if place == len(self.steps):
+            self.steps.append(step)
+        return place
+
+    def exact(self, number: float | Fraction) -> int:
+        return self.place_of(Step("exact", (), number))
+
+    def apply(self, name: str, *operands: int) -> int:
+        if name in DEFINED:
+            return int(DEFINED[name](*(Formula(self, place) for place in operands)).place)
+        first, last = operands[0], operands[-1]
+        second = self.steps[last]
+        number = second.value if second.operation == "exact" else None
+        # A square is known never to be negative, and x log x to be finite at 0.
+        if (name == "multiply" and first == last) or (name == "power" and number == 2):
+            name, operands = "square", (first,)
+        elif name == "weighted" and second == Step("log", (first,)):
+            name, operands = "xlogx", (first,)
+        elif name == "negative" and number is not None:
+            return self.exact(-number)
+        elif name == "maximum" and (first == last or number == -math.inf):
+            return first
+        elif name in ("multiply", "power") and number == 1:
+            return first
+        elif name == "multiply" and self.steps[first] == Step("exact", (), 1):
+            return last
+        return self.place_of(Step(name, operands))
+
+    def texts(self, names: Sequence[str]) -> list[str]:
+        """Each step, in the functions that were written, with the middle left out of what is long."""
+        texts: list[tuple[str, int]] = []
+        for place, step in enumerate(self.steps):
+            name, operands = self.written.get(place, (step.operation, step.operands))
+            if step.operands:
+                texts.append(_applied(name, [texts[k] for k in operands]))
+            else:
+                leaf = names[step.value] if step.operation == "variable" else _constant(step)
+                texts.append((leaf, 1 if "/" in leaf or leaf[0] == "-" else _TIGHTEST))
+        return [text for text, _ in texts]
+
+
+def _constant(step: Step) -> str:
+    if step.operation == "between":
+        return "[{!r} to {!r}]".format(*step.value)
+    return str(step.value).removesuffix(".0")
+
+
+def _applied(name: str, operands: Sequence[tuple[str, int]]) -> tuple[str, int]:
+    binding = _BINDING.get(name, _TIGHTEST)
+
+    def within(place: int, needed: int) -> str:
+        text, own = operands[place]
+        return text if own >= needed else f"({text})"
+
+    if name in _SYMBOLS:
+        text = within(0, binding + (name == "power")) + _SYMBOLS[name] + within(1, binding + 1)
+    elif name == "negative":
+        text = "-" + within(0, binding + 1)
+    else:
+        text = f"{name.replace('absolute', 'abs')}({', '.join(text for text, _ in operands)})"
+    if len(text) > _LONGEST_TEXT:
+        text = f"{text[: _LONGEST_TEXT // 2]} ... {text[5 - _LONGEST_TEXT // 2 :]}"
+    return text, binding
+
+
+class Formula(Arithmetic):
+    """A step to compute with, for definitions and derivatives. Plain numbers are taken as exact."""
+
+    def __init__(self, tape: Tape, place: int) -> None:
+        self.tape, self.place = tape, place
+
+    def apply(self, name: str, *operands: Any) -> "Formula":
+        tape = self.tape
+        places = (
+            each.place if isinstance(each, Formula) else tape.exact(each) for each in operands
+        )
+        return Formula(tape, tape.apply(name, *places))
+
+
+def needed_for(steps: Sequence[Step], results: Iterable[int]) -> list[int]:
+    needed = set(results)
+    for place in range(max(needed, default=-1), -1, -1):
+        if place in needed:
+            needed.update(steps[place].operands)
+    return sorted(needed)

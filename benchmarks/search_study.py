@@ -122,8 +122,9 @@ SEARCHES = {
 }
 
 
-def timed(name, inequality, seed):
-    start = time.process_time()
+def timed(name, place, seed):
+    """The inequality goes by its place, since a pickled function has no source to be recorded."""
+    inequality, start = (FALSE + TRUE)[place], time.process_time()
     with warnings.catch_warnings(action="ignore"):
         return SEARCHES[name](inequality, seed), time.process_time() - start
 
@@ -139,7 +140,10 @@ def main():
     runs = [(inequality, seed) for inequality in FALSE + TRUE for seed in seeds]
     print(f"{len(FALSE)} false, {len(TRUE)} true, {len(seeds)} seeds, {EVALUATIONS} evaluations")
     for name in filter(lambda name: options.k in name, SEARCHES):
-        outcomes = Parallel(options.jobs)(delayed(timed)(name, *run) for run in runs)
+        outcomes = Parallel(options.jobs)(
+            delayed(timed)(name, (FALSE + TRUE).index(inequality), seed)
+            for inequality, seed in runs
+        )
         verdicts, wrong = defaultdict(Counter), Counter()
         for (inequality, _), (verdict, _) in zip(runs, outcomes, strict=True):
             verdicts[inequality.kind][verdict] += 1

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from flint import arb
@@ -28,10 +28,13 @@ class Undefined(Exception):
     """A function could not be shown to have a value on the whole of an interval."""
 
 
-def _operator(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: "Arithmetic", other: Any) -> Any:
+_Number = TypeVar("_Number", bound="Arithmetic")
+
+
+def _operator(name: str, swapped: bool = False) -> Callable[[_Number, Any], _Number]:
+    def method(self: _Number, other: Any) -> _Number:
         if not self.combines_with(other):
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
         return self.operate(name, other, self) if swapped else self.operate(name, self, other)
 
     return method

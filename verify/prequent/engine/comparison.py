@@ -258,7 +258,8 @@ def at_most(left: Any, right: Any, what: str = "") -> Comparison:
 
     Args:
         left, right: Each an `Enclosure`, an Arb ball or a plain number. In a claim they are
-            examined for their rounding. Arrays or lists of one shape are compared entry by entry, and a number with every entry.
+            examined for their rounding. Arrays or lists of one shape are compared entry by entry,
+            and a number with every entry.
         what: Words for the report, where a case makes several comparisons.
     """
     if _is_array(left) or _is_array(right):

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from prequent_reference.models.validation import Floats
 
@@ -18,7 +17,7 @@ _PLACES, _DEGREE = np.arange(1, 10) + np.sqrt(np.arange(2, 11) * np.e) % 1 / 2, 
 _SMOOTH = np.linalg.qr(np.vander(_PLACES - _PLACES.mean(), _DEGREE + 1))[0]
 
 
-def noise(results: Callable[[float], ArrayLike], step: float) -> Floats:
+def noise(results: Callable[[float], object], step: float) -> Floats:
     """The typical rounding in each result, or NaN. `results` takes a share for `shrunk`."""
     values = np.array([results(step * place) for place in _PLACES.tolist()])
     with np.errstate(all="ignore"):
@@ -28,8 +27,12 @@ def noise(results: Callable[[float], ArrayLike], step: float) -> Floats:
 
 
 def shrunk(numbers: Floats, share: float) -> Floats:
-    """Each by half the share or more. Equal entries move alike, so ties and symmetry are kept."""
-    return numbers * (1 - share * (0.5 + np.sin(1e3 * np.frexp(np.abs(numbers))[0]) ** 2 / 2))
+    """Each by half the share or more, as its last bits decide.
+
+    Equal entries move alike, so ties and symmetry are kept. Nearly equal ones are drawn apart.
+    """
+    mantissas = np.frexp(np.abs(numbers))[0]
+    return np.asarray(numbers * (1 - share * (0.5 + np.sin(2.0**53 * mantissas) ** 2 / 2)))
 
 
 def grain(value: float) -> float:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,7 @@ Compare = Callable[[Callable[[Any], Any], dict[str, Any]], Iterable[Comparison]]
 # The last keeps the fourth power of the least float64 beside 1.
 _BITS = (128, 1024, 6144)
 _MOST_PATHS, _MOST_MOVED_SINGLY, _SPARE_BITS, _DECIMAL_DIGITS = 8, 32, 300, 12
+_ASIDE = 2.0**-14
 _LEAVES = ("variable", *CONSTANTS)
 
 
@@ -101,7 +102,7 @@ class _Run:
         return _Bounds(left, right, gap)
 
     def fork(self, generous: bool) -> tuple[int, set[int]] | None:
-        """The first branch that exact arithmetic may take otherwise, and the ways that it may go."""
+        """The first branch that exact arithmetic may take otherwise, and the ways it may go."""
         if generous not in self._forks:
             self._forks[generous] = next(self._open_branches(generous), None)
         return self._forks[generous]
@@ -154,7 +155,7 @@ class _Run:
     ) -> dict[int, Interval]:
         """Of each step that is needed, unless it is undefined."""
         recording, found = self.recording, dict(leaves)
-        calls: dict[int, list[Interval]] = {}
+        results: dict[int, list[Interval]] = {}
         # Steps whose width is not all the replay's own rounding.
         uncertain = {place for place, (low, high) in leaves.items() if low != high}
         negligible = None if bits == _BITS[0] else self._negligible
@@ -167,9 +168,10 @@ class _Run:
             given = [found[k] for k in operands]
             with suppress(Undefined):
                 if name == "opaque":
-                    if value[0] not in calls:
-                        calls[value[0]] = recording.calls[value[0]].ranges(given, generous)
-                    found[place] = calls[value[0]][value[1]]
+                    results[place] = recording.calls[value].ranges(given, generous)
+                    found[place] = WHOLE_LINE
+                elif name == "result":
+                    found[place] = results[operands[0]][value]
                 elif name == "variable":
                     found[place] = hull(arb(self.inputs[value][0]))
                 elif not operands:
@@ -185,7 +187,7 @@ class _Run:
         """Far below any power, up to the fourth, of any number in the computation."""
         found = self._replay(_BITS[0], False).values()
         sizes = (abs(low) for low, high in found if low > 0 or high < 0)
-        return (min(sizes, default=arb(1)).min(arb(1)) ** 4 / 2**_SPARE_BITS).lower()
+        return arb(min([arb(1), *sizes]) ** 4 / 2**_SPARE_BITS).lower()
 
     def _least_moving_singly(self, gap: int, bits: int) -> arb:
         """An interval about p counts it twice in 1 - p + p e^t. Its two ends, in turn, do not."""
@@ -208,7 +210,7 @@ def _is_resolved(interval: Interval) -> bool:
 
 
 def _snapped(interval: Interval, negligible: arb) -> Interval:
-    """No precision can show an equality. What cannot be told from a whole number is taken as one."""
+    """No precision can show an equality, so what cannot be told from a whole number is one."""
     low, high = interval
     if high - low < negligible and (whole := high.floor()) >= low:
         return whole, whole
@@ -336,55 +338,54 @@ class Examination:
             inputs.append((value, meaning))
             return Recorded(recording, len(inputs) - 1, number)
 
-        arguments = {k: mapped(v, lambda n, k=k: recorded(k, n)) for k, v in case.items()}
+        arguments = {k: mapped(v, partial(recorded, k)) for k, v in case.items()}
         return recording, inputs, arguments
 
     def _run(self, forced: Mapping[int, int]) -> _Run | None:
         if (key := tuple(forced.items())) not in self._runs:
             recording, inputs, arguments = self._started(forced)
-            sides = self._sides(recording, arguments, is_running=True)
+            with recording.running():
+                sides = self._sides(arguments, may_be_rejected=bool(forced))
             self._runs[key] = None
-            with suppress(NeedsFloats):
-                if recording.refusal is None:
+            if not recording.refusal and recording.catches_as(lambda: self._sides(self._case())):
+                with suppress(NeedsFloats):
                     self._runs[key] = _Run(recording, inputs, sides, self._slack)
         return self._runs[key]
 
     def _sides(
-        self, recording: Recording, arguments: dict[str, Any], is_running: bool
+        self, arguments: dict[str, Any], may_be_rejected: bool = False
     ) -> list[Sides | None]:
-        """As many as can be had."""
+        """As many as can be had, from a copy of the function."""
         sides: list[Sides | None] = []
-        with recording.running(is_running), np.errstate(all="ignore"):
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    sides.extend(each.sides for each in self._compare(callee, arguments))
-            except UnsatisfiedAssumption:
-                if recording.forced:
-                    raise
-            except (NeedsFloats, Exception):
-                pass
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                sides.extend(each.sides for each in self._compare(callee, arguments))
+        except (NeedsFloats, Exception) as error:
+            if may_be_rejected and isinstance(error, UnsatisfiedAssumption):
+                raise
         return sides
 
     @cached_property
     def _opaque(self) -> _Run:
-        """The sides as one call. It is watched once, for its solvers and its written zeros."""
+        """The sides as one call. A copy is run first, to see its solvers and its written zeros."""
         recording, inputs, arguments = self._started({})
-        watched = self._sides(recording, self._case(), is_running=False)
+        with recording.running(False):
+            watched = self._sides(self._case())
+            # A cache hides the solver at the case itself.
+            self._sides(mapped(self._case(), lambda n: n * (1 - _ASIDE) if _is_float(n) else n))
 
         def on_floats(case: dict[str, Any]) -> list[Any]:
             found = zip(watched, self._compare(lambda sides: sides, case), strict=False)
-            return [each.sides and each.sides[:2] for _, each in found]
+            return [each.sides for _, each in found]
 
-        results = [sides and sides[:2] for sides in watched]
-        pairs = []
+        stepped: list[Any] = []
         with suppress(NeedsFloats):
-            pairs = recording.opaque("the sides", on_floats, (arguments,), results)
+            stepped = recording.opaque("the sides", on_floats, (arguments,), watched)
             recording.calls[-1].tolerance = recording.tolerance
             recording.calls[-1].is_library = False
         sides = [
-            old
-            and Sides(*(a if a is ZERO else b for a, b in zip(old, pair, strict=False)), old.what)
-            for old, pair in zip(watched, pairs, strict=False)
+            old and Sides._make(a if a is ZERO else b for a, b in zip(old, new, strict=True))
+            for old, new in zip(watched, stepped, strict=False)
         ]
         return _Run(recording, inputs, sides, self._slack)
 

@@ -1,5 +1,6 @@
 """From a claim's sides to the formulas that a proof has to bound."""
 
+import math
 import random
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from ..claim import Claim, comparisons_in
 from ..comparison import Sides
 from ..errors import describe_error, trail_of
 from ..recording.calls import callee
-from ..recording.tape import Step, needed_for
+from ..recording.tape import CONSTANTS, Step, needed_for
 from ..recording.tracing import NeedsFloats, Recorded, Recording, reproduces
 from ..sampling import Experiment
 from .bounds import Problem
@@ -95,7 +96,9 @@ def _is_reproduced(
     try:
         floats = [each.sides for each in comparisons_in(claim.sides(**point))]
     except OverflowError:  # Real numbers have none, and there is nothing to compare with.
-        return isinstance(recording.float_error, OverflowError)
+        return isinstance(recording.float_error, OverflowError) and not recording.caught
+    if not recording.catches_as(lambda: list(comparisons_in(callee(claim.sides)(**point)))):
+        return False
     return len(floats) == len(sides) and all(
         theirs and reproduces(ours[:2], theirs[:2])
         for ours, theirs in zip(sides, floats, strict=True)
@@ -113,6 +116,9 @@ def _problems(
     used = needed_for(steps, gaps)
     if len(used) > MOST_STEPS:
         raise NeedsFloats(f"they take more than {MOST_STEPS:,} operations")
+    for step in (steps[place] for place in used if steps[place].operation in CONSTANTS):
+        if not all(abs(end) < math.inf for end in np.ravel(np.array(step.value, dtype=object))):
+            raise NeedsFloats("they use a constant that is infinite, or has overflowed")
     # What the code computed and dropped must be defined too, or floats would raise an error there.
     always = {*recording.variables, *recording.written.keys() - used}
     problems = [

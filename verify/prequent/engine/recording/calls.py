@@ -5,6 +5,7 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial, reduce
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
@@ -30,6 +31,7 @@ from .tracing import (
 
 _ENGINE = sampling.__package__
 _LIBRARIES = ("math", "numpy", "scipy", "prequent_reference")
+_FLOAT_TYPES = (np.float64, "float", "float64")
 _Function = Callable[..., Any]
 
 
@@ -64,7 +66,7 @@ def callee(function: Any) -> Any:
         return function
     if isinstance(function, FunctionType):
         return rewritten(function, _HOOKS)
-    if type(function) is type and function.__new__ is object.__new__:
+    if type(function) is type and inspect.getattr_static(function, "__new__") is object.__new__:
         return partial(_constructed, function)
     method = type(function).__call__
     return partial(callee(method), function) if isinstance(method, FunctionType) else function
@@ -95,10 +97,7 @@ def _library(function: _Function, module: str, way: _Function | None = None) -> 
 
         if not recording.is_running:
             return on_floats(*plain((arguments, options)))
-        name, before = (
-            getattr(function, "__name__", None) or getattr(function, "name", "an object"),
-            len(recording.calls),
-        )
+        name, before = getattr(function, "__name__", type(function).__name__), len(recording.calls)
         recorded = way and (lambda arguments, options: way(*arguments, **options))
         result = recording.follow(name, on_floats, recorded, arguments, options)
         if solves and len(recording.calls) > before:
@@ -152,9 +151,6 @@ def _on_objects(function: _Function, /, *arguments: Any, **options: Any) -> Any:
     return function(*map(adapted, arguments), **{k: adapted(v) for k, v in options.items()})
 
 
-_FLOAT_TYPES = (np.float64, "float", "float64")
-
-
 def _as_array(value: Any) -> Any:
     """A ufunc would make a plain array of a list before any recorded number in it is asked."""
     is_held = isinstance(value, list | tuple | np.ndarray) and holds_recorded(value)
@@ -171,16 +167,17 @@ def _vectorised(function: Any, *arguments: Any) -> Any:
 def _cached(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """A function under `functools.cache` gets a cache of its own, by step and not by value."""
     recording = current()
-    if recording is None or not recording.is_running:
-        return function(*plain(arguments), **plain(options))
-    keys = mapped((arguments, tuple(options.items())), lambda n: (recording.place(n),))
+    given = arguments, tuple(options.items())
+    if recording is None or not holds_recorded(given):
+        return function(*arguments, **options)
+    keys = mapped(given, lambda n: (recording.place(n),))
     if (function, keys) not in recording.memo:
         recording.memo[function, keys] = callee(function.__wrapped__)(*arguments, **options)
     return recording.memo[function, keys]
 
 
 def _scalar(function: _Function, name: str) -> _Function:
-    """For a function of single numbers, such as `math.exp` or `float`, and its name in the table."""
+    """For a function of single numbers, such as `math.exp`, and its name in the table."""
 
     def call(*operands: Any, **options: Any) -> Any:
         numbers = [a.item() if isinstance(a, RecordedArray) else a for a in operands]
@@ -212,13 +209,30 @@ def _on_arrays(ufunc: _Function, *operands: Any, **options: Any) -> Any:
     return _unless_lost(ufunc, list(map(_as_array, operands)), options)
 
 
+def _operate(name: str, first: Any, second: Any) -> Any:
+    return _unless_lost(getattr(operator, name), [first, second], {})
+
+
 def _unless_lost(function: _Function, operands: list[Any], options: dict[str, Any]) -> Any:
-    """A function of constants is a constant, unless it comes out as 0 or an infinity."""
-    result, recording = function(*operands, **options), current()
-    is_lost = type(result) in (float, np.float64) and abs(result) in (0, math.inf)
-    if is_lost and recording and recording.is_running and all(map(is_number, operands)):
+    """What is made of constants is a constant, unless it underflows, overflows or absorbs one."""
+    result = function(*operands, **options)
+    if type(result) not in (float, np.float64) or not all(map(is_number, operands)):
+        return result
+    is_absorbed = function in (operator.add, operator.sub) and abs(result) in map(abs, operands)
+    is_lost = abs(result) in (0, math.inf) or (is_absorbed and all(operands))
+    if is_lost and (recording := current()) and recording.is_running:
         return function(*map(recording.recorded, operands), **options)
     return result
+
+
+@contextmanager
+def _watching() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if recording := current():
+            recording.caught.add(type(error))
+        raise
 
 
 def _folding(function: _Function, pair: _Function) -> _Function:
@@ -259,7 +273,7 @@ def _blank(make: _Function) -> _Function:
 
 
 def _counting(make: _Function) -> _Function:
-    """Whole numbers up to a recorded one are recorded, or what is made of them would be constant."""
+    """Whole numbers up to a recorded one are recorded too, and so is what is made of them."""
 
     def call(*arguments: Any, **options: Any) -> Any:
         recording = current()
@@ -315,4 +329,4 @@ _SUBSTITUTES: dict[int, _Function] = {
     id(hasattr): lambda value, name: hasattr(plain(value), name),
     id(print): lambda *_, **__: None,
 }
-_HOOKS = Hooks(callee, plain, ZERO)
+_HOOKS = Hooks(callee, _operate, plain, _watching, ZERO)

@@ -1,12 +1,13 @@
 """How far off a call may be, when it could not be followed and is known only by its results."""
 
+import itertools
 import math
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from numbers import Rational
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb
@@ -22,10 +23,18 @@ from ..noise import grain, noise, shrunk
 WHOLE_LINE: Interval = arb.neg_inf(), arb.pos_inf()
 # Long enough to cross a few steps of a number that has lost nine digits, and too short to bend.
 _STEP = 2.0**-20
-_CORNERS = 6
+_LONG_STEP, _CORNERS = 2.0**-6, 6
 # Extreme arguments are brought in to these sizes, or to their inverses. At one of them x, x^2, x^3,
 # e^-x or a normal tail has lost some of its digits beside 1, but not yet all.
 _MILDER = (1e7, 3e3, 60.0, 14.0, 5.0)
+
+
+class _Milder(NamedTuple):
+    """Arguments nearer to 1, by `distance` in the log of the most extreme; and their results."""
+
+    distance: float
+    point: Floats
+    sizes: Floats
 
 
 class Opaque:
@@ -39,12 +48,11 @@ class Opaque:
 
     def __init__(
         self,
-        name: str,
         again: Callable[[Sequence[Any]], list[Any]],
         arguments: list[Any],
         results: list[Any],
     ) -> None:
-        self.name, self.results = name, results
+        self.results = results
         self.tolerance, self.can_repeat, self.is_library = 0.0, True, True
         self._again, self._arguments = again, arguments
         self._at, self._values = as_floats(arguments), as_floats(results)
@@ -71,10 +79,11 @@ class Opaque:
         sizes = np.abs(self._values)
         share = tolerances.LIBRARY_ERROR if generous else tolerances.PLAIN_FLOAT
         error: Floats = share * sizes + sys.float_info.min + self._noise
-        is_suspect = (sizes == 0) | generous  # A zero has no digits to be right in.
-        error += np.where(is_suspect, self.tolerance * (1 + sizes), 0)
-        is_suspect |= not self.is_library
-        return error + np.where(is_suspect, self._lost_digits, 0) if is_suspect.any() else error
+        is_zero = sizes == 0  # It has no digits to be right in.
+        if generous or is_zero.any() or not self.is_library:
+            error += self._lost_digits + np.where(is_zero, self._vanished, 0)
+        error += np.where(is_zero | generous, self.tolerance * (1 + sizes), 0)
+        return error + sizes * self._coarseness if generous else error
 
     def _results_at(self, point: Floats) -> Floats:
         """NaN where the call fails. It never promised to take such arguments."""
@@ -131,34 +140,62 @@ class Opaque:
         return tolerances.NOISE_MULTIPLE * found
 
     @cached_property
+    def _logs(self) -> Floats:
+        """Of the sizes of the real arguments, and 0 for those that cannot be moved."""
+        is_movable = self._is_real & (self._at != 0) & np.isfinite(self._at)
+        return np.asarray(np.log(np.abs(np.where(is_movable, self._at, 1))))
+
+    @cached_property
+    def _milder(self) -> list[_Milder]:
+        """The arguments' logs are scaled down together, in stages."""
+        farthest, stages = np.abs(self._logs).max(initial=0), []
+        for reach in (reach for reach in map(math.log, _MILDER) if reach < farthest):
+            sizes = np.exp(self._logs * reach / farthest)
+            point = np.where(self._logs != 0, np.copysign(sizes, self._at), self._at)
+            stages.append(_Milder(farthest - reach, point, np.abs(self._results_at(point))))
+        return stages
+
+    @cached_property
     def _lost_digits(self) -> Floats:
         """A term that is absorbed whole, as x is in 1 + x, makes no noise. At a milder x it does.
 
         If that noise grows as a power of the arguments, it is taken to go on growing.
         """
-        movable = self._is_real & (self._at != 0) & np.isfinite(self._at)
-        logs = np.log(np.abs(np.where(movable, self._at, 1)))
-        farthest, doubt = np.abs(logs).max(initial=0), np.zeros(len(self.results))
-        reaches = [math.log(size) for size in _MILDER if math.log(size) < farthest]
-        points = [
-            np.where(movable, np.copysign(np.exp(logs * reach / farthest), self._at), self._at)
-            for reach in reaches
-        ]
-        values = [self._results_at(point) for point in points]
-        noises = [
-            self._noise_at(point, movable, found)
-            for point, found in zip(points, values, strict=True)
-        ]
-        for k, reach in enumerate(reaches):
-            is_lost = noises[k] > tolerances.LIBRARY_ERROR * np.abs(values[k])
-            growth = np.zeros(len(self.results))
-            if k + 1 < len(reaches):
-                growth = np.log(noises[k] / noises[k + 1]) / (reach - reaches[k + 1])
-            power = np.floor(np.nan_to_num(growth, posinf=0).clip(0) + 0.25)
-            doubt = np.fmax(
-                doubt, np.where(is_lost, noises[k] * np.exp(power * (farthest - reach)), 0)
-            )
+        doubt = np.zeros(len(self.results))
+        noises = [self._noise_at(at.point, self._logs != 0, at.sizes) for at in self._milder]
+        for at, found, growth in zip(self._milder, noises, self._growths(noises), strict=True):
+            grown = found * np.exp(np.floor(growth.clip(0) + 0.25) * at.distance)
+            doubt = np.fmax(doubt, np.where(found > tolerances.LIBRARY_ERROR * at.sizes, grown, 0))
         return doubt
+
+    @cached_property
+    def _vanished(self) -> Floats:
+        """A 0 may come of an underflow on the way, as in a norm. So its trend is continued."""
+        doubt, sizes = np.zeros(len(self.results)), [at.sizes for at in self._milder]
+        for at, growth in reversed(list(zip(self._milder, self._growths(sizes), strict=True))):
+            doubt = np.where(at.sizes > 0, at.sizes * np.exp(0.9 * growth * at.distance), doubt)
+        return doubt
+
+    def _growths(self, figures: list[Floats]) -> Iterator[Floats]:
+        """The power of the arguments' size at which a figure comes to each stage from the next."""
+        for (near, ours), (far, theirs) in itertools.pairwise(
+            zip(self._milder, figures, strict=True)
+        ):
+            growth = np.log(ours / theirs) / (far.distance - near.distance)
+            yield np.nan_to_num(growth, posinf=0, neginf=0)
+        yield from [np.zeros(len(self.results))] * bool(figures)
+
+    @cached_property
+    def _coarseness(self) -> Floats:
+        """Relative noise over long moves of extreme arguments, whose powers may be subnormal."""
+        is_extreme = np.abs(self._logs) > math.log(_MILDER[0])
+
+        def along(share: float) -> Floats:
+            point = np.where(is_extreme, shrunk(self._at, share), self._at)
+            return np.log(np.abs(self._results_at(point)) + sys.float_info.min)
+
+        found = noise(along, _LONG_STEP) if is_extreme.any() else np.zeros(len(self.results))
+        return tolerances.NOISE_MULTIPLE * np.nan_to_num(found)
 
 
 def as_floats(numbers: Sequence[Any]) -> Floats:

@@ -11,19 +11,31 @@ import linecache
 import math
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 # Stands among a copy's constants until the hooks, which no source could spell, take its place.
 _PLACEHOLDER = "the hooks of a recording"
+_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"}
 
 
 class Hooks(NamedTuple):
-    """In a copy, `f(x)` is `callee(f)(x)`, `a.dtype` is `plain(a).dtype`, and `0.0` is `zero`."""
+    """What a copy has in place of the original's text.
+
+    Attributes:
+        callee: `f(x)` is `callee(f)(x)`.
+        operate: `a + b` is `operate("add", a, b)`, and so are `-`, `*`, `/` and `**`.
+        plain: `a.dtype` is `plain(a).dtype`.
+        watching: The body of a `try` or a `with`, whose errors may be caught, runs under it.
+        zero: It stands for `0.0`.
+    """
 
     callee: Callable[[Any], Any]
+    operate: Callable[[str, Any, Any], Any]
     plain: Callable[[Any], Any]
+    watching: Callable[[], AbstractContextManager[None]]
     zero: float
 
 
@@ -32,6 +44,21 @@ class _Hooking(ast.NodeTransformer):
         self.generic_visit(node)
         node.func = ast.Call(_hook("callee"), [node.func], [])
         return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if (name := _OPERATORS.get(type(node.op))) is None:
+            return node
+        call = ast.Call(_hook("operate"), [ast.Constant(name), node.left, node.right], [])
+        return ast.copy_location(call, node)
+
+    def visit_Try(self, node: ast.Try | ast.With) -> ast.AST:
+        self.generic_visit(node)
+        node.body = [ast.With([ast.withitem(ast.Call(_hook("watching"), [], []))], node.body)]
+        return node
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        return self.visit_Try(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)

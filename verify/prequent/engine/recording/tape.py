@@ -12,6 +12,7 @@ from prequent_reference.exact.elementary import DEFINED, Arithmetic, Interval, h
 
 _SYMBOLS = {"add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / ", "power": "**"}
 _BINDING = {"add": 1, "subtract": 1, "multiply": 2, "divide": 2, "negative": 3, "power": 4}
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "power": 1, "maximum": -math.inf}
 _TIGHTEST, _LONGEST_TEXT = 5, 150
 
 
@@ -22,7 +23,8 @@ class Step(NamedTuple):
     - "exact": the number `value`.
     - "rounded": the float `value`, which may stand for a number near it.
     - "between": some number between the two floats of `value`.
-    - "opaque": a result of a call that could not be followed. `value` says which, of which call.
+    - "opaque": the call numbered `value`, which could not be followed.
+    - "result": the number at the place `value` in the result of such a call.
     """
 
     operation: str
@@ -68,19 +70,21 @@ class Tape:
         first, last = operands[0], operands[-1]
         second = self.steps[last]
         number = second.value if second.operation == "exact" else None
+        if name in _NEUTRAL:
+            neutral = Step("exact", (), _NEUTRAL[name])
+            if second == neutral:
+                return first
+            if self.steps[first] == neutral and name not in ("subtract", "power"):
+                return last
+        if name == "negative" and number is not None:
+            return self.exact(-number)
+        if name == "maximum" and first == last:
+            return first
         # A square is known never to be negative, and x log x to be finite at 0.
         if (name == "multiply" and first == last) or (name == "power" and number == 2):
             name, operands = "square", (first,)
         elif name == "weighted" and second == Step("log", (first,)):
             name, operands = "xlogx", (first,)
-        elif name == "negative" and number is not None:
-            return self.exact(-number)
-        elif name == "maximum" and (first == last or number == -math.inf):
-            return first
-        elif name in ("multiply", "power") and number == 1:
-            return first
-        elif name == "multiply" and self.steps[first] == Step("exact", (), 1):
-            return last
         return self.place_of(Step(name, operands))
 
     def texts(self, names: Sequence[str]) -> list[str]:

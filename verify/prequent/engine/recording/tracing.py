@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import partial
-from numbers import Integral, Rational
+from numbers import Integral
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -33,13 +33,23 @@ from .tape import Step, Tape
 
 MOST_OPERATIONS = 30_000
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
-    **{"divide": operator.truediv, "floor_divide": operator.floordiv, "remainder": operator.mod},
-    **{"power": operator.pow, "negative": operator.neg, "absolute": abs},
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "negative": operator.neg,
+    "absolute": abs,
 }
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"less": operator.lt, "less_equal": operator.le, "equal": operator.eq},
-    **{"greater": operator.gt, "greater_equal": operator.ge, "not_equal": operator.ne},
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": operator.eq,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "not_equal": operator.ne,
 }
 _TESTS: dict[str, Callable[[Any], Any]] = {
     "isfinite": lambda x: abs(x) < math.inf,
@@ -70,10 +80,10 @@ class Branch(NamedTuple):
     taken: int
 
     def ways(self, interval: Interval) -> set[int]:
-        """The answers that it may get, if the step lies in this interval. None if that is unknown."""
+        """The answers that it may get if the step lies in this interval; none, if too many."""
         low, high = interval
         if self.relation is None:
-            return {int(low.unique_fmpz())} if low == high and low.is_integer() else set()
+            return {int(low.fmpq().p)} if low == high and low.is_integer() else set()
         signs = range(int(float(low.sgn())), int(float(high.sgn())) + 1)
         return {int(self.relation(sign, 0)) for sign in signs}
 
@@ -89,6 +99,7 @@ class Recording(Tape):
         float_error: The first error that floats would have raised. The recording goes on past it.
         is_running: If not, its numbers behave as their plain values.
         tolerance: The loosest of the solvers that were called.
+        caught: The kinds of error that arose where the user's code could catch them.
         memo: What the user's cached functions have returned.
     """
 
@@ -104,6 +115,7 @@ class Recording(Tape):
         self.float_error: Exception | None = None
         self.is_running = False
         self.tolerance = 0.0
+        self.caught: set[type[BaseException]] = set()
         self.memo: dict[object, Any] = {}
         self._operations, self._largest = 0, 0.0
 
@@ -133,12 +145,12 @@ class Recording(Tape):
         if isinstance(number, Enclosure | arb):
             low, high = float_ends(hull(Enclosure.of(number).ball()))
             return self.exact(low) if low == high else self._between(low, high)
-        if isinstance(number, Rational | np.bool_):
-            return self.exact(Fraction(number) if isinstance(number, Fraction) else int(number))
+        if isinstance(number, Fraction | int | np.integer | np.bool_):
+            return self.exact(number if isinstance(number, Fraction) else int(number))
         if not isinstance(number, float | np.floating):
             self.refuse(f"they use a {type(number).__name__} where a real number is needed")
         value = float(number)
-        if number is ZERO or any(number is meant for meant in (math.inf, np.inf)):
+        if number is ZERO or number is math.inf or number is np.inf:
             return self.exact(value)
         if not math.isfinite(value):  # Minus infinity is always computed, so it is taken as meant.
             return self.exact(value) if value < 0 else self._between(sys.float_info.max, value)
@@ -239,13 +251,12 @@ class Recording(Tape):
                 found[place] = self._joined(found[place], entries[place])
             return found.view(RecordedArray) if isinstance(result, np.ndarray) else found[()]
         if isinstance(found, list | tuple):
-            return _rebuilt(
-                found, [self._joined(*pair) for pair in zip(found, result, strict=True)]
-            )
+            pairs = zip(found, result, strict=True)
+            return _rebuilt(found, [self._joined(*pair) for pair in pairs])
         value = found.value if type(found) is Recorded else found
         if isinstance(value, float) and value != result:  # A sum may be in another order.
             allowed = tolerances.OTHER_ORDER * max(self._largest, abs(value))
-            if not (abs(value - result) <= allowed or math.isnan(value) and math.isnan(result)):
+            if not _is_near(value, result, allowed):
                 raise NeedsFloats
         elif not np.all(value == result):
             raise NeedsFloats
@@ -269,20 +280,32 @@ class Recording(Tape):
         def unknown(value: object) -> NoReturn:
             self.refuse(f"they call {name}, which gives a {type(value).__name__}")
 
-        call = Opaque(name, again, [each.value for each in operands], numbers_in(result))
-        places, results = tuple(map(self.place, operands)), iter(range(len(call.results)))
+        call = Opaque(again, [each.value for each in operands], numbers_in(result))
+        made = self.place_of(Step("opaque", tuple(map(self.place, operands)), len(self.calls)))
+        self.calls.append(call)
+        results = iter(range(len(call.results)))
         # A law only holds what it was given.
-        held = {n.value: n for n in operands} if isinstance(result, Description) else {}
+        held = {n.value: n.place for n in operands} if isinstance(result, Description) else {}
 
         def stepped(number: Any) -> Recorded:
             self._count()
-            step = Step("opaque", places, (len(self.calls) - 1, next(results)))
-            return Recorded(
-                self, held[number].place if number in held else self.place_of(step), number
-            )
+            place = self.place_of(Step("result", (made,), next(results)))
+            return Recorded(self, held.get(number, place) if held else place, number)
 
-        self.calls.append(call)
-        return unknown(result) if result is None else mapped(result, stepped, unknown)
+        if result is None or isinstance(result, str):
+            unknown(result)
+        return mapped(result, stepped, unknown)
+
+    def catches_as(self, run_on_floats: Callable[[], object]) -> bool:
+        """Whether floats raise all that was caught here.
+
+        Otherwise a recorded number has itself caused an error, and the code has fallen back.
+        """
+        plain_run = Recording(0)
+        if self.caught:
+            with plain_run.running(False):
+                run_on_floats()
+        return self.caught <= plain_run.caught
 
 
 _CURRENT: ContextVar[Recording | None] = ContextVar("recording", default=None)
@@ -314,8 +337,8 @@ def _ufunc(_: object, ufunc: np.ufunc, method: str, *operands: Any, **options: A
         arrays = (np.array(operand, dtype=object) for operand in operands)
         return getattr(loop, method)(*arrays, **options | {"dtype": object})
 
-    way = by_entry if each or ufunc.signature else None
-    if way is None and not recorded_in(operands):
+    way = by_entry if (each or ufunc.signature) and method != "at" else None
+    if way is None and method != "at" and not recorded_in(operands):
         return function(*plain(operands), **options)
     return recording.follow(name, lambda a, k: function(*a, **k), way, operands, options)
 
@@ -408,10 +431,8 @@ class Recorded(Arithmetic):
         return self if name == "real" else self.recording.refuse(f"they use a number's {name}")
 
     def __index__(self) -> int:
-        index = operator.index(self.value)
-        return (
-            self.recording.branch(self.place, None, index) if self.recording.is_running else index
-        )
+        index, recording = operator.index(self.value), self.recording
+        return recording.branch(self.place, None, index) if recording.is_running else index
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -472,9 +493,13 @@ def reproduces(recorded: Sequence[Any], floats: Sequence[Any]) -> bool:
     ours, theirs = (as_floats(list(map(plain, numbers))) for numbers in (recorded, floats))
     allowed = tolerances.OTHER_ORDER * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
     return all(
-        a == b or abs(a - b) <= allowed or (math.isnan(a) and math.isnan(b))
-        for a, b in zip(ours.tolist(), theirs.tolist(), strict=True)
+        _is_near(*pair, allowed) for pair in zip(ours.tolist(), theirs.tolist(), strict=True)
     )
+
+
+def _is_near(first: float, second: float, allowed: float) -> bool:
+    are_nan = math.isnan(first) and math.isnan(second)
+    return are_nan or first == second or abs(first - second) <= allowed
 
 
 def _rebuilt(like: Any, items: list[Any]) -> Any:
@@ -483,7 +508,12 @@ def _rebuilt(like: Any, items: list[Any]) -> Any:
 
 def numbers_in(value: Any) -> list[Any]:
     found: list[Any] = []
-    mapped(value, lambda number: found.append(number) or number)  # type: ignore[func-returns-value]
+
+    def keep(number: Any) -> Any:
+        found.append(number)
+        return number
+
+    mapped(value, keep)
     return found
 
 
@@ -498,9 +528,8 @@ def holds_recorded(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(holds_recorded, value))
     if isinstance(value, dict | Description):
-        return any(
-            map(holds_recorded, (value if isinstance(value, dict) else vars(value)).values())
-        )
+        items = value if isinstance(value, dict) else vars(value)
+        return any(map(holds_recorded, items.values()))
     return type(value) is Recorded
 
 

@@ -82,10 +82,11 @@ class Trial:
         return dict(decode(json.loads(key), self.classes))
 
     def _trusted(self) -> float:
-        """The paper's claims are written in balls, so only their violations need a second look."""
+        if self.origin.get("kind") == "paper" and self.claim.over is None:
+            return math.inf  # These are written in balls.
         count = len(self.seen)
         is_due = self.broken or count < self.claim.budget or count % _EXAMINED == 0
-        return -math.inf if is_due and self.origin.get("kind") != "paper" else self.best_constant
+        return -math.inf if is_due else self.best_constant
 
     def _settle(self) -> None:
         """Withdraw the tie of the first unresolved case that is not isolated."""

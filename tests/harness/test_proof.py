@@ -306,6 +306,9 @@ UNIT, SQUARE = {"x": (0, 1)}, {"x": (0, 1), "y": (0, 1)}
         ("lambda x: (np.max([0, x]), np.logaddexp.reduce([0, x, 0]))", UNIT, 0),
         ("lambda x: (log(1 + x), np.exp([0, x]).mean())", UNIT, 0),
         ("lambda x: (0, x**2)", {"x": (-1, 2)}, 0),
+        ("lambda x: (0.0, x**2)", {"x": (-1, 2)}, 0),
+        ("lambda x: (max(float(x), 0.5), 1 if 0 <= x < 2 else 0)", UNIT, 0),
+        ("lambda x: (x * pq.Enclosure(1.0, 0.5), 2)", UNIT, 0),
         ("lambda x, y: (x, 2 * y)", {"x": (0, 1), "y": (1, 1)}, 0),
     ],
 )
@@ -338,25 +341,24 @@ def test_a_violation_that_is_1e_12_wide_is_found_and_replays(sides, over, cli):
     ("sides", "cause"),
     [
         ("lambda x: (x if x > 0.5 else 0, 2)", "as `if`"),
-        ("lambda x: (max(x, 0.5), 2)", "np.maximum"),
         ("lambda x: (np.where(np.float64(0.5) < x, x, 0), 2)", "np.where"),
-        ("lambda x: (float(x), 2)", "float()"),
-        ("lambda x: (round(x), 2)", "float()"),
+        ("lambda x: (float('%f' % x), 2)", "only a plain float will do"),
+        ("lambda x: ({x: 1}[x], 2)", "as a key"),
+        ("lambda x: (round(x), 2)", "a step function"),
+        ("lambda x: (x, x + math.inf)", "a constant that is infinite"),
         ("lambda x: (special.j0(x), 2)", "j0"),
         ("lambda x: (np.floor(x), 2)", "floor"),
-        ("lambda x: (math.cbrt(x), 2)", "cbrt"),
         (
             "lambda x: (math.sqrt(abs(x - 0.8444) - 1e-3), 2)",
             "at a point of the box, the sides raised ValueError",
         ),
         ("lambda x: (x % 0.3, 2)", "remainder"),
-        ("lambda x: (np.linalg.det(np.array([[x]])), 2)", "raised"),
-        ("lambda x: (x * isinstance(x, float), 2)", "other values on floats"),
-        ("lambda x: (x * np.random.random(), 2)", "change from one call"),
-        ("lambda x: (x * pq.Enclosure(1.0, 0.5), 2)", "Enclosure"),
+        ("lambda x: (np.linalg.det(np.array([[x]])), 2)", "they call det"),
+        ("lambda x: (x * (getattr(np.array(x), 'dtype') == float), 2)", "other values on floats"),
+        ("lambda x: (x * np.random.random(), 2)", "other values on floats"),
         ("lambda x: pq.close(1.0, 1.0, 1e-9)", "pq.close"),
         ("lambda x: pq.close(np.sin(x) ** 2 + np.cos(x) ** 2, 1, 1e-9)", "pq.close"),
-        ("lambda x: (pq.Bernoulli(x).p, 2)", "got a variable of the proof"),
+        ("lambda x: (pq.Bernoulli(x).p, 2)", "they call Bernoulli"),
         ("lambda x: (pq.probability(lambda r, n: r.random(n) < 0.5), 2)", "draw a sample"),
         (
             "lambda x: (-1 / (x - 0.3141)**2, 2)",
@@ -389,11 +391,11 @@ def test_a_helper_module_may_import_functions_by_name(monkeypatch):
 def test_a_refusal_that_the_sides_swallow_still_counts():
     def sides(x):
         try:
-            return float(x), 2
+            return {x: 1}[x], 2
         except BaseException:
             return 0 * x, 2
 
-    assert "float()" in problems_of(pq.Claim("c", sides, over=UNIT))
+    assert "as a key" in problems_of(pq.Claim("c", sides, over=UNIT))
 
 
 def test_a_rounded_constant_is_neither_proved_nor_violated():

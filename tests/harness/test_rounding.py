@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy import special, stats
+from scipy import integrate, optimize, special, stats
 from scipy.linalg import expm
 from scipy.special import xlogy
 
@@ -21,6 +21,7 @@ from prequent.engine.search import rerun, search
 E, w2 = pq.Enclosure, pq.exact.wasserstein
 TINY, UNIT = {"x": st.floats(1e-18, 1e-16)}, {"x": st.floats(0, 1)}
 TENTHS = st.integers(1, 300).map(lambda k: k / 10)
+DEEP = {"x": st.floats(800, 900)}
 THIRDS = st.integers(-30, 30).map(lambda k: Fraction(k, 3))
 SIMPLEX = arrays(float, 3, elements=st.floats(0.1, 1)).map(lambda p: p / p.sum())
 
@@ -56,6 +57,26 @@ def judged(cases, sides, seed=0):
         (TINY, lambda x: (log(1 + x), x / 2)),
         (TINY, lambda x: (xlogy([1, 1], [1 + x, 1]).sum(), x / 2)),
         (TINY, lambda x: (2 * E(x), E(x))),
+        (TINY, lambda x: (2 * math.log1p(float(x)), x)),
+        (TINY, lambda x: (math.log(1 + float(x)), x / 2)),
+        (TINY, lambda x: ((1 - np.cos(x)) / x**2, 0.4)),  # The floats say 0 <= 0.4.
+        ({"x": st.floats(40, 50)}, lambda x: (1 + np.exp(-x), 1)),
+        (DEEP, lambda x: (np.exp(-x), np.exp(-2 * x))),
+        (DEEP, lambda x: (E(-x).exp(), E(-2 * x).exp())),
+        ({"x": st.floats(2000, 2100)}, lambda x: (np.log(1 + np.exp(-x)), 0)),
+        ({"x": st.floats(0, 1000)}, lambda x: (np.exp(-800) * np.exp(x), 1)),
+        ({"t": st.floats(1, 2)}, lambda t: (0.5**1100, np.exp(-1100 * t))),
+        ({"x": st.floats(1, 2)}, lambda x: ((1 + 2.0**-60) ** 2**62 * x, 3)),
+        (UNIT, lambda x: (2**53 + 1, 2.0**53)),
+        ({"p": st.floats(0, 1)}, lambda p: (stats.binom.sf(4, 10, p), 5e5 * p**6)),
+        ({"t": st.floats(0, 60)}, lambda t: (math.exp(-2 * t), 2 * np.exp(-(t**2) / 10))),
+        (
+            {"k": st.integers(1, 60)},
+            lambda k: (stats.poisson.sf(k - 1, 1), 100 * np.exp(-(k**2) / 9)),
+        ),
+        ({"n": st.integers(1, 30)}, lambda n: (n + 1, math.ceil(math.log(5**n, 5)))),
+        (DEEP, lambda x: (np.nan_to_num(np.exp(-x) / (np.exp(-x) + np.exp(-810))), 0.9)),
+        (TINY, lambda x: (x if 1 + x > 1 else 0, 0)),  # Floats take the other branch.
         (UNIT, lambda x: (Fraction(1, 3) + Fraction(1, 10**14), Fraction(1, 3))),
         ({"x": st.floats(1e200, 1e300)}, lambda x: (x**2, x**2 / 2)),
     ],
@@ -67,8 +88,6 @@ def test_a_false_claim_is_violated_however_small_its_sides(cases, sides):
 @pytest.mark.parametrize(
     "sides",
     [
-        lambda x: (2 * math.log1p(float(x)), x),
-        lambda x: (math.log(1 + float(x)), x / 2),
         lambda x: pq.close(2 * x, x, 1e-9),
         lambda x: (E(2 * x, 1e-14), E(x)),
     ],
@@ -77,6 +96,38 @@ def test_sides_that_are_all_within_rounding_are_undecided(sides):
     result = judged({"x": st.floats(0, 1e-16)}, sides)
     assert result.verdict == "undecided"
     assert "rescale" in result.detail
+
+
+def unrecorded(sides):
+    """A variable that has become text cannot be followed, so the sides are one opaque call."""
+    return lambda **case: repr(case) and sides(**case)
+
+
+LOST, THIRD = 0.5**1100, 1 / 3
+FAR = {"x": st.floats(0, 60)}
+
+
+@pytest.mark.parametrize(
+    ("cases", "sides"),
+    [
+        ({"x": st.floats(40, 50)}, lambda x: (stats.norm.sf(x), np.exp(-(x**2)))),
+        ({"x": st.floats(10, 20)}, lambda x: (stats.norm.cdf(2 * x), stats.norm.cdf(x))),
+        ({"t": st.floats(1, 2)}, lambda t: (LOST, np.exp(-1100 * t))),
+        (UNIT, lambda x: (Fraction(1, 3), THIRD)),
+        # These are true until the floats give out.
+        (FAR, lambda x: (stats.norm.sf(x), stats.norm.sf(x**2 / 45))),
+        (FAR, lambda x: (1 - stats.norm.cdf(x), 1 - stats.norm.cdf(x**2 / 12))),
+        (FAR, lambda x: (1 - stats.norm.cdf(x) - np.exp(-(x**3) / 24), 0)),
+        ({"k": st.integers(1, 400)}, lambda k: (stats.poisson.sf(k, 1), np.exp(-(k**2) / 50.0))),
+        (TINY, unrecorded(lambda x: (math.log(1 + x), x / 2))),
+        (TINY, unrecorded(lambda x: (math.exp(x) - 1 - x, 0))),
+        (DEEP, unrecorded(lambda x: (np.exp(-x), np.exp(-2 * x)))),
+        (DEEP, unrecorded(lambda x: (np.nan_to_num(np.exp(-x) / np.exp(-x), nan=0.5), 0.9))),
+        ({"x": st.floats(1e-200, 1e-190)}, lambda x: (np.linalg.norm([x, x], 3), x)),
+    ],
+)
+def test_a_false_claim_whose_failure_floats_cannot_show_is_undecided(cases, sides):
+    assert judged(cases, sides).verdict == "undecided"
 
 
 @pytest.mark.parametrize(
@@ -103,6 +154,25 @@ def test_sides_that_are_all_within_rounding_are_undecided(sides):
         ({"x": TENTHS}, lambda x: (E(x) * 0.1 * 0.1 * 0.1 * 1000 - x, E(x - 30) ** 2)),
         ({"x": st.floats(1, 1e18)}, lambda x: (0.5, (x + 1) - x)),
         ({"x": TENTHS}, lambda x: (np.log(2 * x) - np.log(2) - np.log(x), (x - 1) ** 2)),
+        ({"n": st.integers(1, 30)}, lambda n: (math.ceil(math.log(5**n, 5)), n)),
+        (dict.fromkeys("nk", st.integers(1, 99)), lambda n, k: (k, math.floor(n * (k / n)))),
+        (
+            {"n": st.integers(1, 300)},
+            lambda n: (sum((1 + 1 / k) ** k for k in range(1, n)), n * np.e),
+        ),
+        ({"n": st.integers(10**8, 10**12)}, lambda n: ((1 + 1 / n) ** n, math.e)),
+        (TINY, lambda x: (0, x if 1 + x > 1 else -x)),
+        (UNIT, lambda x: (math.sqrt(1 - math.sin(x) ** 2 - math.cos(x) ** 2), x)),
+        ({"x": st.floats(1e-300, 1e-290)}, lambda x: (0.1, (x - np.sin(x)) / x / x / x)),
+        (DEEP, lambda x: (overflowing_softplus(float(x)), x + 1)),
+        (UNIT, lambda x: (x * x / 2, np.linalg.slogdet(np.eye(2) + np.full((2, 2), x * x))[1])),
+        (UNIT, lambda x: (integrate.quad(lambda t: np.exp(-t), 0, x)[0], x)),
+        (UNIT, unrecorded(lambda x: (x / 2, math.log(1 + x)))),
+        (UNIT, unrecorded(lambda x: (0, math.exp(x) - 1 - x))),
+        (
+            {"w": st.lists(st.floats(0.1, 1), min_size=1, max_size=4)},
+            lambda w: (stats.entropy(w), math.log(len(w))),
+        ),
         ({"p": SIMPLEX}, lambda p: (p.sum() - 1, abs(p[0] - p[1]))),
         (
             {"a": TENTHS, "b": TENTHS},
@@ -124,17 +194,18 @@ def test_rounding_is_no_violation(cases, sides):
 @pytest.mark.parametrize(
     "cosine", [lambda x: math.cos(float(x)), lambda x: special.cosdg(x * 180 / np.pi)]
 )
-def test_magnified_rounding_is_no_violation_in_code_that_balls_cannot_run(cosine, x):
+@pytest.mark.parametrize("hide", [unrecorded, lambda sides: sides])
+def test_magnified_rounding_is_no_violation_in_code_that_cannot_be_followed(hide, cosine, x):
     """These floats exceed 1/2, and tiny moves of x do not change cos x at all."""
-    claim = pq.Claim("test", lambda x: ((1 - cosine(x)) / x**2, 0.5), examples=[{}])
+    claim = pq.Claim("test", hide(lambda x: ((1 - cosine(x)) / x**2, 0.5)), examples=[{}])
     near = [x * (1 + k / 1000) for k in range(200)]
-    failing = [point for point in near if pq.at_most(*claim.sides(point)).verdict == "violated"]
+    failing = [point for point in near if pq.at_most(*claim.sides(x=point)).verdict == "violated"]
     assert rerun(claim, {}, {"x": failing[0]}).verdict != "violated"
 
 
 def test_an_overflow_is_no_violation_but_a_true_infinity_is():
-    overflow = judged({"x": st.floats(800, 900)}, lambda x: (overflowing_softplus(float(x)), x + 1))
-    assert (overflow.verdict, "after an overflow" in overflow.detail) == ("undecided", True)
+    overflow = unrecorded(lambda x: (overflowing_softplus(x), x + 1))
+    assert judged(DEEP, overflow).verdict == "undecided"
     assert judged(UNIT, lambda x: (special.rel_entr(0.5, float(x)), 1e3)).verdict == "violated"
 
 
@@ -143,7 +214,7 @@ def test_a_wave_or_a_kink_is_not_taken_for_rounding():
         lambda x: (math.sin(40 * float(x)), 0.9),
         lambda x: (1e-9 - abs(float(x) - 0.5), 0),
     ):
-        assert judged({"x": st.floats(0.3, 1)}, sides).verdict == "violated"
+        assert judged({"x": st.floats(0.3, 1)}, unrecorded(sides)).verdict == "violated"
 
 
 KL, COIN = pq.exact.kl, pq.Bernoulli
@@ -239,22 +310,7 @@ def test_the_floor_of_a_moved_integer_is_not_taken_for_noise():
     assert verdict_at(sides, {"k": 36, "p": 0.5}) == "violated"
 
 
-@pytest.mark.parametrize(
-    ("cases", "sides"),
-    [
-        (
-            {"k": st.integers(1, 60)},
-            lambda k: (stats.poisson.sf(k - 1, 1), 100 * np.exp(-(k**2) / 9)),
-        ),
-        ({"t": st.floats(0, 60)}, lambda t: (math.exp(-2 * float(t)), 2 * np.exp(-(t**2) / 10))),
-    ],
-)
-def test_a_bound_that_fails_only_far_out_in_a_tail_does_not_hold(cases, sides):
-    result = judged(cases, sides)
-    assert (result.verdict, "Compare the logs" in result.detail) == ("undecided", True)
-
-
-def test_what_cancellation_leaves_of_a_tail_is_still_a_tie():
+def test_a_tail_that_cancels_in_floats_is_decided():
     def mills(t):
         return 1 - special.ndtr(float(t)), np.exp(-(t**2) / 2) / t / math.sqrt(2 * math.pi)
 
@@ -317,10 +373,71 @@ def test_a_real_division_by_zero_is_still_an_error():
     assert "ZeroDivisionError" in result.detail
 
 
-def test_what_a_rerun_replaces_is_put_back():
-    judged(TINY, lambda x: (log(1 + x), x / 2))
-    assert (log, xlogy) == (math.log, special.xlogy)
-    assert {type(f) for f in (np.exp, xlogy)} == {np.ufunc}
+def legendre(p, q):
+    def dual(t):
+        return np.log(1 - p + p * np.exp(t)) - t * q
+
+    return 2 * (p - q) ** 2, -optimize.minimize_scalar(dual, bounds=(-20, 20), method="bounded").fun
+
+
+def decay(rate):
+    return integrate.solve_ivp(lambda t, u: -rate * u, (0, 1), [1.0]).y[0, -1]
+
+
+def projection(g):
+    return np.linalg.norm(g @ np.linalg.pinv(g), 2), 1
+
+
+def holder(x, y):
+    return x * y, np.linalg.norm([x, 0], 1.2) * np.linalg.norm([y, 0], 6)
+
+
+@pytest.mark.parametrize(
+    ("sides", "cases"),
+    [
+        (legendre, [{"p": p, "q": p} for p in np.linspace(0.05, 0.95, 19).tolist()]),
+        (lambda a: (decay(a), np.exp(-a)), [{"a": a} for a in (0.5, 1.5, 3.0)]),
+        (projection, [{"g": a["a"] + np.diag([1e-11, 0, 0])} for a in singular_matrices()]),
+        (holder, [{"x": 0.5, "y": y} for y in (1e-262, *np.linspace(2e-54, 9e-54, 9).tolist())]),
+    ],
+)
+@pytest.mark.parametrize("hide", [unrecorded, lambda sides: sides])
+def test_the_error_of_a_library_is_no_violation(hide, sides, cases):
+    failing = [case for case in cases if pq.at_most(*sides(**case)).verdict == "violated"]
+    assert failing
+    assert "violated" not in {verdict_at(hide(sides), case) for case in failing}
+
+
+def test_a_solver_is_held_to_the_tolerance_that_it_states():
+    def root(x, **tolerance):
+        return optimize.brentq(lambda t: t**3 - x, 0, 2, **tolerance), (1 - 1e-8) * x ** (1 / 3)
+
+    assert verdict_at(root, {"x": 0.3}) == "violated"
+    assert verdict_at(lambda x: root(x, xtol=1e-7), {"x": 0.3}) == "undecided"
+
+
+def test_the_end_of_a_box_is_the_number_that_was_written():
+    def verdict(sides):
+        return search(pq.Claim("c", sides, over={"x": (0, 0.1)}, budget=30), {}).verdict
+
+    assert Fraction(0.1) * 10 > 1
+    assert verdict(lambda x: (10 * x, 1)) == "holds"
+    assert verdict(lambda x: (10 * x, 1 - 1e-12)) == "violated"
+
+
+def test_a_best_constant_is_not_made_of_rounding():
+    def bernstein(x):
+        return np.exp(x) - 1 - x, x**2 / 2 / (1 - x / 3)
+
+    result = search(pq.Claim("c", bernstein, over={"x": (0, 2.99)}, slack=1e-9, budget=50), {})
+    assert 1 - 1e-6 < result.figures["best_constant"] <= 1
+
+
+def test_an_enclosure_has_the_limits_of_its_functions():
+    def huber(p, q):
+        return -np.log1p(-(pq.exact.total_variation(p, q) ** 2)), KL(p, q)
+
+    assert verdict_at(huber, {"p": COIN(0.0), "q": COIN(1.0)}) == "holds"
 
 
 def golden_thompson(a, b):

@@ -232,7 +232,9 @@ def _is_trusted(comparison: Comparison, trusted: float) -> bool:
     if trusted == -math.inf:
         return False
     if comparison.has_floats:
-        return comparison.verdict == Verdict.HOLDS and (comparison.constant or 0) <= trusted
+        is_in_range = comparison.size > sys.float_info.min or trusted == math.inf
+        is_no_record = (comparison.constant or 0) <= trusted
+        return comparison.verdict == Verdict.HOLDS and is_in_range and is_no_record
     # Enclosures know nothing of how the floats that went into them were rounded.
     return comparison.verdict != Verdict.VIOLATED
 

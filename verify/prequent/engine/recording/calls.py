@@ -102,7 +102,8 @@ def _library(function: _Function, module: str, way: _Function | None = None) -> 
         result = recording.follow(name, on_floats, recorded, arguments, options)
         if solves and len(recording.calls) > before:
             recording.calls[-1].tolerance = tolerance
-            recording.calls[-1].can_repeat = not any(map(_is_callback, given))
+            if any(map(_is_callback, given)):
+                recording.calls[-1].again = None
         return result
 
     return call
@@ -326,6 +327,7 @@ _SUBSTITUTES: dict[int, _Function] = {
     id(math.log): _log,
     id(float): _float,
     id(type): _type,
+    id(np.vectorize): np.vectorize,
     id(hasattr): lambda value, name: hasattr(plain(value), name),
     id(print): lambda *_, **__: None,
 }

@@ -5,12 +5,14 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Rational
 from typing import Any, NamedTuple
 
 import numpy as np
 from flint import arb
+from numpy.typing import NDArray
 
 from prequent_reference.exact import Enclosure
 from prequent_reference.exact.balls import precision
@@ -20,60 +22,90 @@ from prequent_reference.models.validation import Floats
 from .. import tolerances
 from ..noise import grain, noise, shrunk
 
+Mask = NDArray[np.bool_]
 WHOLE_LINE: Interval = arb.neg_inf(), arb.pos_inf()
-# Long enough to cross a few steps of a number that has lost nine digits, and too short to bend.
-_STEP = 2.0**-20
-_LONG_STEP, _CORNERS = 2.0**-6, 6
+# The first crosses a few steps of a number that has lost nine digits, and is too short to bend.
+_STEP, _LONG_STEP, _CORNERS = 2.0**-20, 2.0**-6, 6
 # Extreme arguments are brought in to these sizes, or to their inverses. At one of them x, x^2, x^3,
 # e^-x or a normal tail has lost some of its digits beside 1, but not yet all.
 _MILDER = (1e7, 3e3, 60.0, 14.0, 5.0)
+# A trend that is seen at two points only is continued with this share of its slope.
+_TREND = 0.9
 
 
-class _Milder(NamedTuple):
+class _Stage(NamedTuple):
     """Arguments nearer to 1, by `distance` in the log of the most extreme; and their results."""
 
     distance: float
     point: Floats
-    sizes: Floats
+    values: Floats
 
 
+@dataclass
 class Opaque:
-    """`again` repeats the call with other `arguments`, and gives the numbers in its result.
+    """A call, by the numbers in its arguments and in its results.
 
     Attributes:
+        again: Gives the results for other arguments. A call that was given a function has none,
+            since what that refers to may have changed.
         tolerance: For a solver, its absolute and relative error at the most.
-        can_repeat: Whether `again` may be used.
         is_library: If not, it is the user's code, which is likelier to lose digits unseen.
     """
 
-    def __init__(
-        self,
-        again: Callable[[Sequence[Any]], list[Any]],
-        arguments: list[Any],
-        results: list[Any],
-    ) -> None:
-        self.results = results
-        self.tolerance, self.can_repeat, self.is_library = 0.0, True, True
-        self._again, self._arguments = again, arguments
-        self._at, self._values = as_floats(arguments), as_floats(results)
-        self._is_real = np.array([not isinstance(a, Rational) for a in arguments], dtype=bool)
+    arguments: list[Any]
+    results: list[Any]
+    again: Callable[[Sequence[Any]], list[Any]] | None
+    tolerance: float = 0.0
+    is_library: bool = True
+
+    def __post_init__(self) -> None:
+        self._at, self._values = as_floats(self.arguments), as_floats(self.results)
+        self._is_real = ~_are(self.arguments, Rational)
         # An enclosure vouches for its own digits, and a whole number has none to lose.
-        self._is_rounded = np.array(
-            [isinstance(r, float | np.floating) for r in results], dtype=bool
-        )
-        self._are_enclosures = all(isinstance(r, Enclosure | arb) for r in results)
-        self._responses: dict[bytes, Floats] = {}
+        self._is_rounded = _are(self.results, float | np.floating)
+        self._ranges: dict[tuple[bytes, bool], list[Interval]] = {}
 
     def ranges(self, operands: Sequence[Interval], generous: bool) -> list[Interval]:
         """Where each true result lies, if the true arguments lie in `operands`.
 
         A violation must survive the `generous` ranges, which allow for all that could be wrong.
         """
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            doubt = self._response(operands)
-            if self._is_rounded.any():
-                doubt = doubt + np.where(self._is_rounded, self._own_error(generous), 0)
-        return [_around(*pair) for pair in zip(self.results, doubt.tolist(), strict=True)]
+        ends = np.array([float_ends(each) for each in operands]).reshape(-1, 2)
+        if (key := (ends.tobytes(), generous)) not in self._ranges:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), precision():
+                call = self._within(*ends.T)
+                doubt = call._response(*ends.T)
+                if call._is_rounded.any():
+                    doubt += np.where(call._is_rounded, call._own_error(generous), 0)
+                self._ranges[key] = list(map(_around, call.results, doubt.tolist()))
+        return self._ranges[key]
+
+    def _within(self, low: Floats, high: Floats) -> "Opaque":
+        """The call as it should have been made, if its arguments had lost their digits."""
+        nearest = np.where(np.isnan(self._at), low, np.clip(self._at, low, high))
+        is_off = ~(np.abs(nearest - self._at) <= tolerances.LIBRARY_ERROR * np.abs(nearest))
+        arguments = self._moved(nearest)
+        if (is_off & (nearest != self._at)).any() and (results := self._called(arguments)):
+            return replace(self, arguments=arguments, results=results)
+        return self
+
+    def _response(self, low: Floats, high: Floats) -> Floats:
+        """To the arguments' own errors; and to their last digits, which any float code disturbs."""
+        at, is_exact = self._at, (low == self._at) & (high == self._at)
+        stays = is_exact & ((at == np.rint(at)) | _are(self.results, Enclosure | arb).all())
+        if stays.all():
+            return np.zeros(len(self.results))
+        reach = np.where(stays | ~np.isfinite(at), 0, tolerances.PLAIN_FLOAT * abs(at))
+        low, high = np.fmin(low, at - reach), np.fmax(high, at + reach)
+        # Equal entries move alike, so that a symmetric matrix stays so.
+        _, alike = np.unique(np.abs(at), return_inverse=True)
+        sides = np.random.default_rng(0).random((_CORNERS // 2, len(alike)))[:, alike] < 0.5
+        sides[0] = at > 0
+        found = np.array([self._values_at(np.where(s, low, high)) for s in (*sides, *~sides)])
+        spread = np.fmax.reduce(np.where(found == self._values, 0, np.abs(found - self._values)))
+        is_near = high - low <= max(self.tolerance, tolerances.LIBRARY_ERROR) * np.abs(at)
+        unmeasured = 0 if (is_near | (high - low <= self.tolerance)).all() else np.inf
+        return tolerances.ROUNDING_SPREADS * np.where(np.isnan(spread), unmeasured, spread)
 
     def _own_error(self, generous: bool) -> Floats:
         sizes = np.abs(self._values)
@@ -81,43 +113,26 @@ class Opaque:
         error: Floats = share * sizes + sys.float_info.min + self._noise
         is_zero = sizes == 0  # It has no digits to be right in.
         if generous or is_zero.any() or not self.is_library:
-            error += self._lost_digits + np.where(is_zero, self._vanished, 0)
+            error += self._lost_digits + self._vanished
         error += np.where(is_zero | generous, self.tolerance * (1 + sizes), 0)
         return error + sizes * self._coarseness if generous else error
 
-    def _results_at(self, point: Floats) -> Floats:
-        """NaN where the call fails. It never promised to take such arguments."""
-        moved = [
+    def _moved(self, point: Floats) -> list[Any]:
+        return [
             old if new == was else type(old)(new) if isinstance(old, np.floating) else new
-            for old, was, new in zip(self._arguments, self._at, point.tolist(), strict=True)
+            for old, was, new in zip(self.arguments, self._at, point.tolist(), strict=True)
         ]
-        try:
-            with precision():
-                found = as_floats(self._again(moved)) if self.can_repeat else np.empty(0)
-        except Exception:
-            found = np.empty(0)
-        return found if len(found) == len(self.results) else np.full(len(self.results), np.nan)
 
-    def _response(self, operands: Sequence[Interval]) -> Floats:
-        """To the arguments' own errors; and to their last digits, which any float code disturbs."""
-        low, high = np.array([float_ends(each) for each in operands]).reshape(-1, 2).T
-        is_exact = (low == self._at) & (high == self._at)
-        stays = is_exact & ((self._at == np.rint(self._at)) | self._are_enclosures)
-        if stays.all():
-            return np.zeros(len(self.results))
-        reach = np.where(stays | ~np.isfinite(self._at), 0, tolerances.PLAIN_FLOAT * abs(self._at))
-        low, high = np.minimum(low, self._at - reach), np.maximum(high, self._at + reach)
-        if (key := low.tobytes() + high.tobytes()) not in self._responses:
-            # Equal entries move alike, so that a symmetric matrix stays so.
-            _, alike = np.unique(np.abs(self._at), return_inverse=True)
-            sides = np.random.default_rng(0).random((_CORNERS // 2, len(alike)))[:, alike] < 0.5
-            sides[0] = self._at > 0
-            found = np.array([self._results_at(np.where(s, low, high)) for s in (*sides, *~sides)])
-            changes = np.where(found == self._values, 0, np.abs(found - self._values))
-            unmeasured = 0 if (high - low <= 1e3 * reach).all() or self.tolerance else np.inf
-            spread = np.nan_to_num(np.fmax.reduce(changes), nan=unmeasured, posinf=np.inf)
-            self._responses[key] = tolerances.ROUNDING_SPREADS * spread
-        return self._responses[key]
+    def _called(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """None where the call fails. It never promised to take such arguments."""
+        try:
+            results = self.again(arguments) if self.again else []
+        except Exception:
+            return None
+        return results if len(results) == len(self.results) else None
+
+    def _values_at(self, point: Floats) -> Floats:
+        return as_floats(self._called(self._moved(point)) or [math.nan] * len(self.results))
 
     @cached_property
     def _noise(self) -> Floats:
@@ -126,12 +141,12 @@ class Opaque:
             if (self._at[movable] != 0).any():
                 found = self._noise_at(self._at, movable, self._values)
                 if not np.isnan(found).all():
-                    return np.nan_to_num(found, posinf=np.inf)
+                    return np.where(np.isnan(found), 0, found)
         return tolerances.NOISE_MULTIPLE * np.array([grain(v) for v in self._values.tolist()])
 
-    def _noise_at(self, point: Floats, movable: Any, values: Floats) -> Floats:
+    def _noise_at(self, point: Floats, movable: Mask, values: Floats) -> Floats:
         def along(share: float) -> Floats:
-            return self._results_at(np.where(movable, shrunk(point, share), point))
+            return self._values_at(np.where(movable, shrunk(point, share), point))
 
         found = noise(along, _STEP)
         # Noise lies on both sides of the point, and a kink on one.
@@ -146,14 +161,21 @@ class Opaque:
         return np.asarray(np.log(np.abs(np.where(is_movable, self._at, 1))))
 
     @cached_property
-    def _milder(self) -> list[_Milder]:
-        """The arguments' logs are scaled down together, in stages."""
+    def _stages(self) -> list[_Stage]:
+        """The arguments' logs are scaled down together, from the most extreme stage on."""
         farthest, stages = np.abs(self._logs).max(initial=0), []
         for reach in (reach for reach in map(math.log, _MILDER) if reach < farthest):
             sizes = np.exp(self._logs * reach / farthest)
             point = np.where(self._logs != 0, np.copysign(sizes, self._at), self._at)
-            stages.append(_Milder(farthest - reach, point, np.abs(self._results_at(point))))
+            stages.append(_Stage(farthest - reach, point, self._values_at(point)))
         return stages
+
+    def _trends(self, figures: list[Floats]) -> Iterator[tuple[_Stage, Floats, Floats]]:
+        """Each stage with its figure, and the power of the arguments at which that is growing."""
+        pairs = list(zip(self._stages, figures, strict=True))
+        for (near, ours), (far, theirs) in itertools.pairwise([*pairs, *pairs[-1:]]):
+            growth = np.log(ours / theirs) / (far.distance - near.distance)
+            yield near, ours, np.nan_to_num(growth, posinf=0, neginf=0)
 
     @cached_property
     def _lost_digits(self) -> Floats:
@@ -162,28 +184,27 @@ class Opaque:
         If that noise grows as a power of the arguments, it is taken to go on growing.
         """
         doubt = np.zeros(len(self.results))
-        noises = [self._noise_at(at.point, self._logs != 0, at.sizes) for at in self._milder]
-        for at, found, growth in zip(self._milder, noises, self._growths(noises), strict=True):
+        noises = [self._noise_at(at.point, self._logs != 0, at.values) for at in self._stages]
+        for at, found, growth in self._trends(noises):
             grown = found * np.exp(np.floor(growth.clip(0) + 0.25) * at.distance)
-            doubt = np.fmax(doubt, np.where(found > tolerances.LIBRARY_ERROR * at.sizes, grown, 0))
+            is_lost = found > tolerances.LIBRARY_ERROR * np.abs(at.values)
+            doubt = np.fmax(doubt, np.where(is_lost, grown, 0))
         return doubt
 
     @cached_property
     def _vanished(self) -> Floats:
-        """A 0 may come of an underflow on the way, as in a norm. So its trend is continued."""
-        doubt, sizes = np.zeros(len(self.results)), [at.sizes for at in self._milder]
-        for at, growth in reversed(list(zip(self._milder, self._growths(sizes), strict=True))):
-            doubt = np.where(at.sizes > 0, at.sizes * np.exp(0.9 * growth * at.distance), doubt)
-        return doubt
-
-    def _growths(self, figures: list[Floats]) -> Iterator[Floats]:
-        """The power of the arguments' size at which a figure comes to each stage from the next."""
-        for (near, ours), (far, theirs) in itertools.pairwise(
-            zip(self._milder, figures, strict=True)
-        ):
-            growth = np.log(ours / theirs) / (far.distance - near.distance)
-            yield np.nan_to_num(growth, posinf=0, neginf=0)
-        yield from [np.zeros(len(self.results))] * bool(figures)
+        """A result that is stuck may be an underflow or a fallback, so its trend is continued."""
+        doubt = np.zeros(len(self.results))
+        gaps = [np.abs(at.values - self._values) for at in self._stages]
+        for at, gap, growth in reversed(list(self._trends(gaps))):
+            doubt = np.where(
+                gap > 0, gap * np.exp(_TREND * growth.clip(None, 0) * at.distance), doubt
+            )
+        is_stuck = self._values == 0
+        if self._stages and not self.is_library:
+            beside = np.where(self._logs != 0, shrunk(self._at, _LONG_STEP), self._at)
+            is_stuck |= self._values_at(beside) == self._values
+        return np.where(is_stuck, doubt, 0)
 
     @cached_property
     def _coarseness(self) -> Floats:
@@ -192,10 +213,14 @@ class Opaque:
 
         def along(share: float) -> Floats:
             point = np.where(is_extreme, shrunk(self._at, share), self._at)
-            return np.log(np.abs(self._results_at(point)) + sys.float_info.min)
+            return np.log(np.abs(self._values_at(point)) + sys.float_info.min)
 
         found = noise(along, _LONG_STEP) if is_extreme.any() else np.zeros(len(self.results))
         return tolerances.NOISE_MULTIPLE * np.nan_to_num(found)
+
+
+def _are(numbers: Sequence[Any], kind: Any) -> Mask:
+    return np.array([isinstance(number, kind) for number in numbers], dtype=bool)
 
 
 def as_floats(numbers: Sequence[Any]) -> Floats:
@@ -204,8 +229,6 @@ def as_floats(numbers: Sequence[Any]) -> Floats:
 
 def _around(result: Any, doubt: float) -> Interval:
     ball = Enclosure.of(result).ball()
-    return (
-        hull(ball + arb(0, doubt) if doubt else ball)
-        if doubt < math.inf and not ball.is_nan()
-        else WHOLE_LINE
-    )
+    if ball.is_nan() or not doubt < math.inf:
+        return WHOLE_LINE
+    return hull(ball + arb(0, doubt) if doubt else ball)

@@ -134,8 +134,8 @@ def floats_named_by(function: Callable[..., Any]) -> set[float]:
         value = waiting.pop()
         if isinstance(value, float) and math.isfinite(value):
             found.add(float(value))
-        elif id(value) not in seen and isinstance(value, tuple):
-            waiting += value
+        elif id(value) not in seen and isinstance(value, tuple | list | frozenset | dict):
+            waiting += [*value, *value.values()] if isinstance(value, dict) else value
         elif id(value) not in seen and callable(value):
             waiting += _named_by(inspect.unwrap(value), getattr(start, "__module__", None))
         seen.add(id(value))

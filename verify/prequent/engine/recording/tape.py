@@ -88,7 +88,7 @@ class Tape:
         return self.place_of(Step(name, operands))
 
     def texts(self, names: Sequence[str]) -> list[str]:
-        """Each step, in the functions that were written, with the middle left out of what is long."""
+        """Each step in the functions that were written. A long text loses its middle."""
         texts: list[tuple[str, int]] = []
         for place, step in enumerate(self.steps):
             name, operands = self.written.get(place, (step.operation, step.operands))

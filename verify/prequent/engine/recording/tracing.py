@@ -280,7 +280,7 @@ class Recording(Tape):
         def unknown(value: object) -> NoReturn:
             self.refuse(f"they call {name}, which gives a {type(value).__name__}")
 
-        call = Opaque(again, [each.value for each in operands], numbers_in(result))
+        call = Opaque([each.value for each in operands], numbers_in(result), again)
         made = self.place_of(Step("opaque", tuple(map(self.place, operands)), len(self.calls)))
         self.calls.append(call)
         results = iter(range(len(call.results)))

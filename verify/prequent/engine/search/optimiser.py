@@ -66,6 +66,15 @@ def by_gap(visit: Visit) -> float:
     return visit.gap
 
 
+def _by_rank(counts: Sequence[int]) -> Iterator[list[int]]:
+    """A rank below its count for one or two coordinates, and -1 for the others."""
+    ranked = [(place, k) for k in range(max(counts)) for place, n in enumerate(counts) if k < n]
+    singles = ([one] for one in ranked)
+    pairs = ([a, b] for k, b in enumerate(ranked) for a in ranked[:k] if a[0] != b[0])
+    for chosen in map(dict, itertools.chain(singles, pairs)):
+        yield [chosen.get(place, -1) for place in range(len(counts))]
+
+
 class _Spent(Exception):
     """Stops an optimiser at the end of its allowance."""
 
@@ -163,16 +172,12 @@ class Landscape:
 
     def _visit_landmarks(self, landmarks: Sequence[float], most: int) -> None:
         """No slope leads to a needle, but the code has to say where it is."""
-        inside = (
-            (place, landmark)
-            for landmark in landmarks
-            for place, (low, high) in enumerate(self.limits)
-            if low < landmark < high
-        )
-        for place, landmark in itertools.islice(inside, most):
-            numbers = list(numbers_at(self.even, self.random.random(self.size)))
-            numbers[place] = landmark
-            self._visit_numbers(numbers)
+        inside = [[n for n in landmarks if low < n < high] for low, high in self.limits]
+        # Each coordinate is at a landmark or anywhere, and those with the most digits come first.
+        for ranks in itertools.islice(_by_rank([len(each) for each in inside]), most):
+            anywhere = numbers_at(self.even, self.random.random(self.size))
+            pairs = zip(inside, ranks, anywhere, strict=True)
+            self._visit_numbers([each[k] if k >= 0 else free for each, k, free in pairs])
 
     def _scatter(self, corners: int) -> None:
         """Corners, and then points on the edges and faces, and at every scale."""

@@ -227,7 +227,7 @@ class Trial:
 def _advice(undecided: Comparison) -> str:
     if undecided.sampled or undecided.unresolved:
         return _TOO_FEW if undecided.sampled else _HIDDEN
-    return _NONE_CLEAR if 0 < undecided.needs_size <= 1 else ""
+    return _NONE_CLEAR if 0 < undecided.needs_size < math.inf else ""
 
 
 def _shape(case: Case) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Say where an error came from, in the frames that its owner can act on."""
 
 import itertools
+import site
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import prequent_reference
 from prequent_reference.models.validation import InputError
 
 _OURS = (str(Path(__file__).parents[1]), *prequent_reference.__path__, *hypothesis.__path__)
+_INSTALLED = {Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())}
 _MOST_FRAMES, _MOST_TEXT = 5, 600
 
 
@@ -43,20 +45,28 @@ def trail(frames: Sequence[traceback.FrameSummary]) -> list[str]:
     if len(shown) > _MOST_FRAMES:
         shown = [*shown[:2], *shown[2 - _MOST_FRAMES :]]
     return [
-        f"  at {frame.filename}:{frame.lineno}, in {frame.name}"
+        f"  at {shown_path(Path(frame.filename))}:{frame.lineno}, in {frame.name}"
         + (f": {frame.line}" if frame.line else "")
         for frame in shown
     ]
 
 
+def shown_path(path: Path) -> Path:
+    """From the working folder, if it is a file of the user's own in there."""
+    is_local = path.is_relative_to(Path.cwd()) and _library_of(path) is None
+    return path.relative_to(Path.cwd()) if is_local else path
+
+
 def _is_ours(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename)
-    standard = (
-        path.is_relative_to(Path(traceback.__file__).parent) and "site-packages" not in path.parts
-    )
+    standard = path.is_relative_to(Path(traceback.__file__).parent) and _library_of(path) is None
     return standard or frame.filename.startswith("<") or any(map(path.is_relative_to, _OURS))
 
 
-def _package(frame: traceback.FrameSummary) -> tuple[str, ...]:
-    parts = Path(frame.filename).parts
-    return parts[: parts.index("site-packages") + 2] if "site-packages" in parts else parts
+def _package(frame: traceback.FrameSummary) -> Path:
+    return _library_of(Path(frame.filename)) or Path(frame.filename)
+
+
+def _library_of(path: Path) -> Path | None:
+    """The installed package that a file belongs to, if it does."""
+    return next((part for part in (path, *path.parents) if part.parent in _INSTALLED), None)

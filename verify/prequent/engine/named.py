@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 from prequent_reference.models.validation import InputError
 
-from .errors import describe_error
+from .errors import describe_error, shown_path
 from .journal import calling
 from .runner import consult
 from .scripts import Script
@@ -98,7 +98,6 @@ def _address_of(make: Callable[..., Any]) -> str | None:
     if found != make:
         return None  # It was made at run time, or its name now means something else.
     path = Path(str(file)).resolve()
-    local = path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
     if module.__package__ and (path.parent / "__init__.py").exists():
         return f"{module.__name__}:{name}"
-    return f"{path.relative_to(Path.cwd()) if local else path}:{name}"
+    return f"{shown_path(path)}:{name}"

@@ -18,6 +18,7 @@ from .errors import CodeError
 from .guard import guarded
 from .result import PASSED, Report, Result
 from .saved import SAVE_TO, save_failure
+from .scripts import release_names
 from .task import TIMEOUT, Author, Stop, Task
 from .workers import Job, Workers
 
@@ -100,6 +101,8 @@ def run(
                     break
     except KeyboardInterrupt:
         pass
+    finally:
+        release_names()
     results = [
         result
         for place, task in enumerate(tasks)

@@ -46,6 +46,7 @@ def cli(monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["prequent", *map(str, arguments)])
         monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
+        monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
         with pytest.raises(SystemExit) as stop:
             main()
         return subprocess.CompletedProcess(arguments, stop.value.code, *capsys.readouterr())

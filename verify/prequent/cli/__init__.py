@@ -1,5 +1,6 @@
 """The command line: arguments and exit codes only. Each command imports what it needs."""
 
+import os
 import sys
 import traceback
 from typing import Annotated
@@ -43,8 +44,9 @@ def _options(
         bool, typer.Option("--version", help="Show the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    # Loading a user's file must leave no __pycache__ beside it.
+    # The user's modules are to get no __pycache__, from this process or from any that it starts.
     sys.dont_write_bytecode = True
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
 
 def main() -> None:

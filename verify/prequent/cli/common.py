@@ -38,6 +38,7 @@ Pattern = Annotated[
 ]
 
 
+_STOPPING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")
 _SOURCE_SUFFIXES = (".py", ".pyi", ".pyx", ".pyw", ".ipynb", ".toml")
 
 
@@ -111,7 +112,8 @@ def write(path: Path, text: str) -> None:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """A CI runner stops a job with SIGTERM, which is to end a run as Ctrl-C does."""
-    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    known = [getattr(signal, name) for name in _STOPPING_SIGNALS if hasattr(signal, name)]
+    numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, signal.default_int_handler)
     try:

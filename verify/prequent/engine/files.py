@@ -68,8 +68,8 @@ def _replace(path: Path, content: bytes) -> None:
     try:
         with draft.open("xb") as file:
             if path.exists():
-                with suppress(PermissionError):
-                    shutil.chown(draft, path.stat().st_uid, path.stat().st_gid)
+                with suppress(PermissionError, AttributeError):  # Windows has no `chown`.
+                    os.chown(draft, path.stat().st_uid, path.stat().st_gid)
                 shutil.copymode(path, draft)
             file.write(content)
         draft.replace(path)

@@ -6,6 +6,7 @@ about to do, where a supervisor can still read it afterwards.
 
 import mmap
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .result import Result
 
-_NUMBERS, _SIZE = 16, 256
+_NUMBERS, _SIZE = 24, 256
 # Stands for the round in a call to the user's model, whose failure is not the learner's.
 OF_THE_MODEL = -1
 
@@ -41,7 +42,8 @@ class Journal:
         if folder:
             (folder / "case").touch()
             with (folder / "call").open("a+b") as file:
-                file.truncate(_SIZE)
+                file.write(bytes(_SIZE - file.tell()))
+                file.flush()
                 self._memory = mmap.mmap(file.fileno(), _SIZE)
         self._numbers = memoryview(self._memory)[:_NUMBERS].cast("q")
 
@@ -56,13 +58,22 @@ class Journal:
         self._numbers[0] += 1
         self._numbers[1] += 1
 
+    def note_imports(self) -> None:
+        """An import is progress too, since a large library can take seconds to load."""
+        self._numbers[2] = len(sys.modules)
+
+    def close(self) -> None:
+        """Windows cannot delete a file that is still mapped."""
+        self._numbers.release()
+        self._memory.close()
+
     def leave(self) -> None:
         self._memory[_NUMBERS] = 0
 
     @property
     def call(self) -> Call:
         name = bytes(self._memory[_NUMBERS:]).partition(b"\0")[0].decode(errors="replace")
-        return Call(name, self._numbers[0], self._numbers[1])
+        return Call(name, self._numbers[0] + self._numbers[2], self._numbers[1])
 
     def begin_case(self, about: Result | None) -> None:
         """`about` is the result so far, with the case that comes next."""
@@ -129,9 +140,13 @@ class Stopwatch:
         self._last = call
 
     @property
+    def was_overdue(self) -> bool:
+        """At the last look."""
+        return self.timeout is not None and self._ticks * self.TICK >= self.timeout
+
+    @property
     def overdue(self) -> bool:
-        late = self.timeout is not None and self._ticks * self.TICK >= self.timeout
-        return late and self.journal.call == self._last
+        return self.was_overdue and self.journal.call == self._last
 
     @property
     def complaint(self) -> str:

@@ -16,6 +16,7 @@ import time
 import traceback
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -26,9 +27,15 @@ from prequent_reference.models.validation import InputError
 
 from .errors import describe_error, trail
 from .journal import Journal, Stopwatch, keeping
+from .offspring import KILL, adopt_offspring, end_offspring, kill
 from .task import Author, Stop, Task
 
 _TRIES = 3
+# Seconds: between a worker's looks at itself, and the longest wait for a hung worker's stack.
+_LOOK, _STACK_WAIT = 0.25, 5.0
+_LONGEST = 1e6  # faulthandler refuses a timer that is much longer.
+# The files in which a worker leaves its stack.
+_HANG, _CRASH = "hang", "crash"
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
 
@@ -51,7 +58,7 @@ class Workers:
     """
 
     def __init__(self, fork: bool = False) -> None:
-        self._fork, self._idle = fork and sys.platform == "linux", list[_Worker]()
+        self._fork, self._idle = fork and _can_fork(), list[_Worker]()
 
     def __enter__(self) -> Self:
         return self
@@ -99,19 +106,28 @@ def _pickled(work: Callable[[], Any]) -> bytes:
 
 class _Worker:
     def __init__(self, fork: bool) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="prequent-")
+        self._scratch = tempfile.TemporaryDirectory(prefix="prequent-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
         self._journal, self._hung = Journal(self._folder), False
+        for name in (_HANG, _CRASH):
+            (self._folder / name).touch()
+        self._timeout: float | None = None
         self.pipe, theirs = multiprocessing.Pipe()
-        arguments = theirs, self._folder, os.getpid()
-        self._process = _context(fork).Process(target=_serve, args=arguments)
+        # It carries each job's timeout, and its closing says that this process has ended.
+        listening, self._lifeline = multiprocessing.Pipe(duplex=False)
+        self._process = _process(fork, theirs, listening, self._lifeline, self._folder)
+        self._started = time.time()
         self._process.start()
         theirs.close()
+        listening.close()
 
     def begin(self, message: bytes, timeout: float | None) -> None:
         self._journal.begin_case(None)
         self._stopwatch, self._looked = Stopwatch(self._journal, timeout), time.monotonic()
         with suppress(OSError):  # It has died, which the next look will show.
+            if timeout != self._timeout:
+                self._lifeline.send(timeout)
+                self._timeout = timeout
             self.pipe.send_bytes(message)
 
     def has_finished(self) -> bool:
@@ -119,7 +135,7 @@ class _Worker:
             self._looked = time.monotonic()
             self._stopwatch.tick()
         self._hung = self._stopwatch.overdue
-        return self.pipe.poll() or self._hung or not self._process.is_alive()
+        return bool(wait([self.pipe], 0)) or self._hung or not self._process.is_alive()
 
     def answer(self) -> Any:
         """Its answer; or else why there is none, and then the worker is closed."""
@@ -127,16 +143,18 @@ class _Worker:
             if self.pipe.poll():
                 return self.pipe.recv()
         if self._hung:
-            os.kill(self._process.pid, signal.SIGUSR2)  # It writes down where it is, and dies.
-        self._process.join(1.0)
-        how = self._stopwatch.complaint if self._hung else _manner(self._process.exitcode)
-        stop = Stop.read(self._journal, "\n".join([how, *self._places()]))
+            stop = Stop.read(self._journal, self._stopwatch.complaint)
+            self._wait_for_stack()
+        else:
+            self._process.join(_STACK_WAIT)
+            stop = Stop.read(self._journal, _manner(self._process.exitcode))
+        stop = replace(stop, how="\n".join([stop.how, *self._places()]))
         self.close()
         return stop
 
     def may_differ(self, stop: Stop, retried: bool) -> bool:
         """Whether another try is in order. A kill from outside says nothing about the code."""
-        killed = self._process.exitcode in (-signal.SIGKILL, -signal.SIGTERM)
+        killed = self._process.exitcode in (-KILL, -signal.SIGTERM)
         return not self._hung and (retried or killed or not stop.call)
 
     def close(self, patience: float = 0.0) -> None:
@@ -144,30 +162,46 @@ class _Worker:
             with suppress(OSError):
                 self.pipe.send_bytes(b"")
             self._process.join(patience)
-        with suppress(ProcessLookupError, PermissionError):  # With all that it started.
-            os.killpg(self._process.pid, signal.SIGKILL)
-        if self._process.is_alive():  # It had not yet made its group.
-            os.kill(self._process.pid, signal.SIGKILL)
+        end_offspring(self._process.pid, self._folder.name, self._started)
+        if self._process.is_alive():
+            kill(self._process.pid)
         self._process.join()
         self.pipe.close()
+        self._lifeline.close()
+        self._journal.close()
         self._scratch.cleanup()
 
+    def _wait_for_stack(self) -> None:
+        """Until the worker has written it, and added no more."""
+        sizes = [0]
+        while len(sizes) * Stopwatch.TICK < _STACK_WAIT and not 0 < sizes[-1] in sizes[:-1]:
+            time.sleep(Stopwatch.TICK)
+            sizes.append((self._folder / _HANG).stat().st_size)
+
     def _places(self) -> list[str]:
-        dump = self._folder / "stack"
-        found = _FRAME.findall(dump.read_text(errors="replace") if dump.exists() else "")
+        """faulthandler writes a paragraph for each thread, with the main one last."""
+        dump = (self._folder / (_HANG if self._hung else _CRASH)).read_text(errors="replace")
+        threads = map(_FRAME.findall, dump.split("\n\n"))
+        found = [[], *filter(None, threads)][-1]
         # The outermost frames are the supervisor's own, from before the fork.
         names = [name for _, _, name in found]
         inner = found[: names.index("_serve")] if "_serve" in names else found
         return trail([traceback.FrameSummary(f, int(line), name) for f, line, name in inner[::-1]])
 
 
-def _context(fork: bool) -> Any:
-    if fork:
-        return multiprocessing.get_context("fork")
-    # Unlike the standard "spawn", this does not run the user's main script again.
-    from joblib.externals.loky.backend import get_context
+def _can_fork() -> bool:
+    """macOS has `fork` too, but its system libraries do not survive one."""
+    is_wanted = multiprocessing.get_start_method(allow_none=True) != "spawn"
+    return is_wanted and sys.platform == "linux" and hasattr(os, "fork")
 
-    return get_context("loky")
+
+def _process(fork: bool, *arguments: object) -> Any:
+    if fork:
+        return multiprocessing.get_context("fork").Process(target=_serve, args=arguments)
+    # Unlike the standard "spawn", this does not run the user's main script again.
+    from joblib.externals.loky.backend.process import LokyProcess
+
+    return LokyProcess(target=_serve, args=arguments)
 
 
 def _manner(code: int | None) -> str:
@@ -176,21 +210,22 @@ def _manner(code: int | None) -> str:
     return f"ended the process with signal {-code}, {signal.strsignal(-code)}"
 
 
-def _serve(pipe: Connection, folder: Path, supervisor: int) -> None:
-    os.setpgid(0, 0)  # Ctrl-C then reaches the supervisor alone, which ends the whole group.
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2):
-        signal.signal(number, signal.SIG_DFL)
-    threading.Thread(target=_end_with, args=(supervisor,), daemon=True).start()
-    with (folder / "stack").open("w") as stack, keeping(Journal(folder)):
-        faulthandler.enable(stack, all_threads=False)
-        faulthandler.register(signal.SIGUSR2, stack, all_threads=False, chain=True)
-        with suppress(EOFError):
-            while message := pipe.recv_bytes():
-                answer = _answer_to(message)
-                for stream in (sys.stdout, sys.stderr):
-                    with suppress(OSError, ValueError):
-                        stream.flush()
-                pipe.send(answer)
+def _serve(
+    pipe: Connection, lifeline: Connection, supervisors_end: Connection, folder: Path
+) -> None:
+    supervisors_end.close()  # A fork inherits it.
+    adopt_offspring(folder.name)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    faulthandler.enable((folder / _CRASH).open("a"), all_threads=False)
+    journal = Journal(folder)
+    threading.Thread(target=_watch, args=(lifeline, journal, folder), daemon=True).start()
+    with keeping(journal), suppress(EOFError):
+        while message := pipe.recv_bytes():
+            answer = _answer_to(message)
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError, ValueError):
+                    stream.flush()
+            pipe.send(answer)
 
 
 def _answer_to(message: bytes) -> Any:
@@ -202,8 +237,23 @@ def _answer_to(message: bytes) -> Any:
         return RuntimeError(f"a worker raised {describe_error(error)}")
 
 
-def _end_with(supervisor: int) -> None:
-    """A supervisor that is killed outright cannot end its workers."""
-    while os.getppid() == supervisor:
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
+def _watch(lifeline: Connection, journal: Journal, folder: Path) -> None:
+    """Have the stack written once a call is overdue, and end if the supervisor is killed outright.
+
+    faulthandler's timer runs even while compiled code keeps this thread waiting. So it is always
+    set, and is put off whenever the user's code makes progress.
+    """
+    started, timeout, last = time.time(), None, None
+    with (folder / _HANG).open("a") as stack, suppress(EOFError, OSError):
+        while True:
+            if lifeline.poll(_LOOK):
+                timeout, last = lifeline.recv(), None
+            journal.note_imports()
+            if (call := journal.call) != last or not call.name:
+                last = call
+                faulthandler.cancel_dump_traceback_later()
+                stack.truncate(0)
+                if timeout is not None:
+                    faulthandler.dump_traceback_later(min(timeout + _LOOK, _LONGEST), file=stack)
+    end_offspring(os.getpid(), folder.name, started)
+    kill(os.getpid())

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import sys
 import time
 
 import numpy as np
@@ -53,7 +52,7 @@ class Segfaults(Ridge):
 
 class Sleeps(Ridge):
     def update(self, x, y):
-        print("asleep", os.getpid(), file=sys.stderr, flush=True)
+        os.write(2, f"asleep {os.getpid()}\n".encode())  # In one piece, beside other workers.
         time.sleep(1e6)
 
 

@@ -354,12 +354,13 @@ def test_cost_finds_a_leak():
     assert pq.cost(Hoards, Waits, pattern="state").exit_code == 1
 
 
-@pytest.mark.parametrize("stop", ["os._exit(0)", "time.sleep(60)"])
+@pytest.mark.parametrize("stop", ["os._exit(0)", "time.sleep(1e6)"])
 def test_a_formula_cannot_end_or_stall_a_command(command, waits, stop):
     source = Path("waits.py").read_text()
     late = f"        import os, time\n        len(ys) > 50 and {stop}\n        a, b, n ="
     Path("waits.py").write_text(source.replace("        a, b, n =", late))
-    done = command("check", "waits.py:Learner", *waits, "-k", "long", "--timeout", 1)
+    timeout = 2 if "sleep" in stop else 60
+    done = command("check", "waits.py:Learner", *waits, "-k", "long", "--timeout", timeout)
     assert done.returncode == 2
     assert "Waits.log_evidence" in done.stdout
 

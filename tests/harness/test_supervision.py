@@ -5,15 +5,40 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 import prequent as pq
+from prequent.engine.journal import Journal, Stopwatch
 
 COMMAND = [sys.executable, "-m", "prequent"]
+# What each new Python process runs first. "portable" has none of the names that Windows lacks.
+SYSTEMS = {
+    "posix": "",
+    "spawn": "import multiprocessing; multiprocessing.set_start_method('spawn')",
+    "portable": """
+import faulthandler, os, signal
+for module, names in {
+    os: "fork forkpty killpg setpgid setpgrp setsid getpgid getpgrp getsid chown fchown lchown "
+    "mkfifo nice sched_setaffinity sched_getaffinity getloadavg wait3 wait4 pidfd_open",
+    signal: "SIGHUP SIGUSR1 SIGUSR2 SIGKILL SIGQUIT SIGALRM SIGSTOP SIGCHLD SIGPIPE alarm pause "
+    "setitimer pthread_kill pthread_sigmask sigwait siginterrupt",
+    faulthandler: "register unregister",
+}.items():
+    for name in names.split():
+        vars(module).pop(name, None)
+""",
+}
+
+
+@pytest.fixture(params=SYSTEMS)
+def system(request, tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("system")
+    (folder / "sitecustomize.py").write_text(SYSTEMS[request.param])
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    return request.param
 
 
 def results():
@@ -29,10 +54,11 @@ def results():
         ("ExitsInC", "round 1: update ended the process with exit code 0"),
         ("Segfaults", "Segmentation fault\n  at learners.py:"),
         ("Sleeps", "update did not return within the timeout of 1 s\n  at learners.py:"),
-        ("HoldsTheLock", "update did not return within the timeout of 1 s"),
+        ("HoldsTheLock", "update did not return within the timeout of 1 s\n  at learners.py:"),
     ],
 )
-def test_a_learner_that_ends_or_stalls_its_process(command, learners, name, message):
+@pytest.mark.parametrize("system", ["posix", "portable"], indirect=True)
+def test_a_learner_that_ends_or_stalls_its_process(command, learners, system, name, message):
     flags = ["--model", "ridge", "--timeout", "1" if "timeout" in message else "60"]
     done = command("check", f"learners.py:{name}", *flags, "--json", "a.json")
     agreement = results()["agreement"]
@@ -101,19 +127,99 @@ def test_a_file_that_exits_as_it_loads(command, words):
 
 @pytest.mark.parametrize(("name", "message"), [("Exits", "exit code 0"), ("Sleeps", "timeout")])
 def test_in_this_process_too(learners, name, message):
-    result = pq.check(getattr(learners, name), "ridge", timeout=1)["agreement"]
+    timeout = 1 if message == "timeout" else 60
+    result = pq.check(getattr(learners, name), "ridge", timeout=timeout)["agreement"]
     assert (result.verdict, result.case["arguments"]["ys"]) == ("violated", [1.0])
     assert message in result.detail
     assert "learners.py" in result.detail
 
 
-def test_the_timeout_is_for_one_call_and_not_for_the_check(learners):
-    class Steady(learners.Ridge):
-        def update(self, x, y):
-            time.sleep(0.02)
-            super().update(x, y)
+def looks_until_overdue(between_looks):
+    journal = Journal()
+    journal.enter("update")
+    stopwatch = Stopwatch(journal, timeout=10 * Stopwatch.TICK)
+    for looks in range(1, 100):
+        between_looks(journal, looks)
+        journal.note_imports()
+        stopwatch.tick()
+        if stopwatch.overdue:
+            return looks
+    return None
 
-    assert pq.check(Steady, "ridge", pattern="agreement", timeout=2, cases=0).ok
+
+def test_the_timeout_is_for_one_call_and_an_import_restarts_it(monkeypatch):
+    assert looks_until_overdue(lambda *_: None) == 11
+    assert looks_until_overdue(lambda journal, _: journal.enter("update")) is None
+    assert looks_until_overdue(lambda _, n: monkeypatch.setitem(sys.modules, f"m{n}", os)) is None
+
+
+def test_a_check_leaves_exit_and_ctrl_c_as_they_were(learners):
+    before = os._exit, signal.getsignal(signal.SIGINT)
+
+    class Interrupted(learners.Ridge):
+        def update(self, x, y):
+            signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert not pq.check(Interrupted, "ridge").complete
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before[1])
+    assert os._exit is before[0]
+
+
+PARENTS = """
+import os, subprocess, sys, time
+from learners import Ridge
+
+def start_a_child():
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(1e6)"])
+    with open("children", "a") as file:
+        print(child.pid, file=file)
+
+class Returns(Ridge):
+    def __init__(self, model):
+        os.path.exists("children") or start_a_child()
+        super().__init__(model)
+
+class Exits(Ridge):
+    def update(self, x, y):
+        start_a_child()
+        os._exit(0)
+
+class Hangs(Ridge):
+    def update(self, x, y):
+        start_a_child()
+        time.sleep(1e6)
+"""
+
+
+@pytest.mark.parametrize(("name", "code"), [("Returns", 0), ("Exits", 1), ("Hangs", 1)])
+def test_a_learners_children_end_with_it(command, learners, system, name, code):
+    Path("parents.py").write_text(PARENTS)
+    flags = ["--model", "ridge", "-k", "order", "--timeout", 2 if name == "Hangs" else 60]
+    # A child that lived on would hold the command's output open, and this would not return.
+    assert command("check", f"parents.py:{name}", *flags).returncode == code
+    assert Path("children").read_text()
+
+
+def test_the_posix_names_are_really_gone(command, system):
+    Path("claims.py").write_text(
+        "import os, sys, prequent as pq\n"
+        "print('forked:', 'prequent.cli' in sys.modules, 'groups:', hasattr(os, 'killpg'))\n"
+        "fine = pq.Claim(id='fine', examples=[{}], sides=lambda: (0, 1))\n"
+    )
+    Path("a.json").touch()
+    done = command("audit", "claims.py", "--json", "a.json")
+    assert done.returncode == 0, done.stderr
+    assert f"forked: {system == 'posix'} groups: {system != 'portable'}" in done.stdout
+
+
+def test_a_hang_in_the_calling_process_is_stopped_on_any_system(learners, system):
+    program = "import prequent as pq; print(pq.check('learners.py:Sleeps', 'ridge', timeout=1))"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "update did not return within the timeout of 1 s\n" in printed
 
 
 def start(*words):
@@ -125,12 +231,12 @@ def start(*words):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
-def test_workers_end_with_the_command(learners, number):
+def test_workers_end_with_the_command(learners, system, number):
     Path("a.json").write_text('{"ok": true}')
     words = ["check", "learners.py:Sleeps", "--model", "ridge", "--jobs", 2, "--json", "a.json"]
     with start(*words) as process:
-        process.stderr.readline(), process.stderr.readline()
-        workers = psutil.Process(process.pid).children()
+        lines = process.stderr.readline(), process.stderr.readline()
+        workers = {psutil.Process(int(line.removeprefix("asleep"))) for line in lines}
         assert len(workers) == 2
         process.send_signal(number)
         process.stderr.read()  # It ends when the last worker has.

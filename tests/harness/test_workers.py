@@ -23,7 +23,7 @@ def once(marker):
 fine = pq.Claim(id="fine", examples=[{}], sides=lambda: (0, 1))
 flaky = pq.Claim(id="dies.once", examples=[{"marker": MARKER}], sides=once)
 fatal = pq.Claim(id="dies.always", examples=[{}], sides=lambda: os._exit(1))
-slow = pq.Claim(id="slow", examples=[{}], sides=lambda: time.sleep(60) or (0, 1))
+slow = pq.Claim(id="slow", examples=[{}], sides=lambda: time.sleep(1e6) or (0, 1))
 """
 
 
@@ -98,7 +98,7 @@ def test_ctrl_c_writes_the_results_so_far(claims_file, jobs):
     ) as process:
         assert process.stderr.readline() == "[1/2] fine\n"
         process.send_signal(signal.SIGINT)
-        out, _ = process.communicate(timeout=30)
+        out, _ = process.communicate()
     report = json.loads(Path("a.json").read_text())
     assert (process.returncode, report["complete"], report["ok"]) == (3, False, False)
     assert [result["verdict"] for result in report["results"]] == ["holds", "undecided"]

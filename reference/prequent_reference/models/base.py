@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-import re
-from collections.abc import Hashable, Mapping
-from numbers import Real
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .annotations import annotations_of, as_declared, outline
 from .validation import Floats, InputError, single
 
 _Class = TypeVar("_Class", bound=type)
@@ -39,7 +38,7 @@ class Description:
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments, with arrays as lists."""
         return {
-            name: value.tolist() if isinstance(value, np.ndarray) else value
+            name: map_arrays(np.ndarray.tolist, value)
             for name, value in stored_fields(self).items()
             if value is not None
         }
@@ -60,14 +59,25 @@ class Description:
         return type(other) is type(self) and self.fields() == other.fields()
 
     def __hash__(self) -> int:
-        return hash((type(self), *(v for v in self.fields().values() if isinstance(v, Hashable))))
+        simple = (v for v in self.fields().values() if isinstance(v, int | float | str))
+        return hash((type(self), *simple))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickle and deepcopy hand arrays back writable.
-        for value in state.values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+        map_arrays(lambda array: array.setflags(write=False), state)
         self._store(**state)
+
+
+def map_arrays(change: Callable[[NDArray[Any]], object], value: Any) -> Any:
+    """The value with each array changed, however deep it lies in lists, tuples and dicts."""
+    if isinstance(value, np.ndarray):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: map_arrays(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [map_arrays(change, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return value
 
 
 def stored_fields(record: Description) -> dict[str, Any]:
@@ -76,15 +86,8 @@ def stored_fields(record: Description) -> dict[str, Any]:
 
 def declared_type(field: "dataclasses.Field[Any]") -> type:
     """float, int, np.ndarray, tuple or list, if the annotation says so; otherwise object."""
-    annotation = field.type.__name__ if isinstance(field.type, type) else str(field.type)
-    patterns: dict[type, str] = {
-        np.ndarray: r".*(ndarray|NDArray|Floats)",
-        tuple: r"(typing\.)?[tT]uple",
-        list: r"[\w.]*([lL]ist|Sequence)",
-        float: r"float\b",
-        int: r"int\b",
-    }
-    return next((kind for kind, text in patterns.items() if re.match(text, annotation)), object)
+    kind: type = outline(field.type)[0]
+    return kind if kind in (float, int, np.ndarray, tuple, list) else object
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
@@ -130,7 +133,7 @@ class Model(Description):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if not is_built_in(cls):
-            _check_field_names(cls)
+            cls.__annotations__ = _field_annotations(cls)
             cls.name = vars(cls).get("name", cls.__name__)
         description(cls)
         if not is_built_in(cls):
@@ -166,36 +169,27 @@ class Model(Description):
         return self.input(x), single("y", y, self.outcomes)
 
 
-def _check_field_names(kind: type[Model]) -> None:
-    annotations = kind.__annotations__
-    for name, annotation in list(annotations.items()):
-        if name in _SETTINGS or "ClassVar" in str(annotation):
-            del annotations[name]  # An annotation would turn a setting into a field.
-        elif name == "name" or hasattr(Model, name):
+def _field_annotations(kind: type[Model]) -> dict[str, Any]:
+    """An annotation would turn a setting into a field, so those are left out."""
+    annotations = {
+        name: annotation
+        for name, annotation in annotations_of(kind).items()
+        if name not in _SETTINGS and "ClassVar" not in str(annotation)
+    }
+    for name in annotations:
+        if name == "name" or hasattr(Model, name):
             problem = f"pq.Model uses this name itself, so call the field `{name}_` or the like"
             raise InputError(f"{kind.__name__}.{name}", problem)
+    return annotations
 
 
 def _convert_arguments(kind: type[Model]) -> None:
-    """Files and strategies give lists and ints, where a formula expects what it declared."""
-    declared = {field.name: declared_type(field) for field in dataclasses.fields(kind)}
+    declared = {field.name: field.type for field in dataclasses.fields(kind)}
     initialise = kind.__init__
 
     @functools.wraps(initialise)
     def converting(self: Model, *positional: Any, **given: Any) -> None:
-        values = {name: _as_declared(value, declared.get(name)) for name, value in given.items()}
+        values = {name: as_declared(value, declared.get(name)) for name, value in given.items()}
         initialise(self, *positional, **values)
 
     kind.__init__ = converting  # type: ignore[assignment, method-assign]
-
-
-def _as_declared(value: Any, declared: type | None) -> Any:
-    if declared is float and isinstance(value, Real):
-        return float(value)
-    if not isinstance(value, list | tuple | np.ndarray):
-        return value
-    if declared is np.ndarray:
-        array = np.array(value, dtype=float)
-        array.flags.writeable = False
-        return array
-    return declared(value) if declared in (tuple, list) else value

@@ -62,10 +62,12 @@ def encode(value: Any, met: Classes | None = None) -> Any:
         return {_TAG: type(value).__name__, **encode(value.fields())}
     if isinstance(value, dict) and all(isinstance(key, str) and key != _TAG for key in value):
         return {key: encode(item, met) for key, item in value.items()}
+    if isinstance(value, dict):
+        return {_TAG: "dict", "value": encode([list(pair) for pair in value.items()], met)}
     raise InputError(
         "case",
         f"cannot save a {type(value).__name__}; use numbers, strings, lists, tuples, arrays, "
-        "dicts with string keys, and the package's models and laws",
+        "dicts, and the package's models and laws",
     )
 
 
@@ -83,6 +85,8 @@ def decode(value: Any, classes: Mapping[str, type[Model]] | None = None) -> Any:
             return float(fields["value"])
         case "tuple":
             return tuple(fields["value"])
+        case "dict":
+            return dict(fields["value"])
         case "fraction":
             return Fraction(fields["value"])
         case "array":

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from prequent_reference.models.base import stored_fields
-
 from ..engine import tolerances
 from ..families import Choice
 from ..families.common.family import PATTERNS
@@ -37,7 +35,7 @@ def case_files(models: Choice, seed: int, folder: Path) -> dict[str, str]:
         lines = [header, *zip(*(map(_cell, column.tolist()) for column in columns), strict=True)]
         files[f"{pattern}.csv"] = "".join(",".join(line) + "\n" for line in lines)
         address = str(models.named.address)
-        files[f"{pattern}.toml"] = model_text(address, stored_fields(family.model), folder)
+        files[f"{pattern}.toml"] = model_text(address, family.model.fields(), folder)
     return files
 
 

@@ -71,7 +71,12 @@ def check():
 
 
 @pytest.mark.parametrize(
-    ("file", "known_as"), [("learner.py", "learner"), ("models/learner.py", "models.learner")]
+    ("file", "known_as"),
+    [
+        ("learner.py", "learner"),
+        ("models/learner.py", "models.learner"),
+        ("models/copy.py", "models.copy"),
+    ],
 )
 def test_numbas_cache_serves_the_users_program_and_the_next_check(check, file, known_as):
     compiled = "import numba\n@numba.njit(cache=True)\ndef two():\n    return np.ones(2).sum()\n"
@@ -82,7 +87,10 @@ def test_numbas_cache_serves_the_users_program_and_the_next_check(check, file, k
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
-@pytest.mark.parametrize("file", ["code/my-learner.py", "code/test.py", "code/pkg/learner.py"])
+@pytest.mark.parametrize(
+    "file",
+    ["code/my-learner.py", "code/test.py", "code/pkg/learner.py", "a.b/random.py", "a/v1.2.py"],
+)
 def test_a_process_pool_finds_the_file(check, file, method):
     pool = f"""
 import functools, multiprocessing
@@ -113,16 +121,18 @@ def make(model):
         ({"a/__init__.py": "from .c import X", "a/c.py": "import a; X = 1"}, "a"),
         ({"s/a/b/c.py": "from ..d import X", "s/a/d.py": "X = 1", "s/a/__init__.py": ""}, "a.b.c"),
         ({"scipy/special.py": "from scipy.special import erf"}, "special"),
-        ({"a/random.py": "import random; random.Random"}, "a.random"),
-        ({"a.b/json.py": "import json; json.loads"}, "a_b.json"),
-        ({"numpy/time.py": "import time; time.sleep"}, "numpy_.time"),
+        ({"a/a.py": "from a.c import X", "a/c.py": "X = 1"}, "a.a"),
+        ({"a-b/c.py": "import d", "a-b/d.py": "import c", "a-b/__init__.py": ""}, "c"),
+        ({"a/random.py": "import random; random.Random"}, "*.random"),
+        ({"a/core.py": "from core import X", "a/core/__init__.py": "X = 1"}, "*.core"),
     ],
 )
 def test_a_file_runs_once_under_the_name_that_python_gives_it(check, files, name):
     for path, text in files.items():
         write_file(path, text)
     first = next(iter(files))
-    write_file(first, f"{COUNTED}{files[first]}\n{LEARNER}\nassert __name__ == {name!r}")
+    named = f"import fnmatch; assert fnmatch.fnmatch(__name__, {name!r})"
+    write_file(first, f"{COUNTED}{files[first]}\n{LEARNER}\n{named}")
     assert check(f"{first}:Learner").count("the body ran") == 1
 
 
@@ -141,13 +151,12 @@ def test_each_call_gets_its_own_folders_modules():
         write_file(f"{folder}/adapter.py", f"{COUNTED}from library import Learner")
     write(a__library=LEARNER, b__library=LEARNER.replace("+ gain", "- gain"))
     printed = python(
-        "import sys, prequent as pq\nfor folder in 'abab':\n"
-        "    report = pq.check(f'{folder}/adapter.py:Learner', 'ridge', pattern='telesc')\n"
-        "    print(report.ok, sys.modules['adapter'].__file__.split('/')[-2])"
+        "import sys, prequent as pq; sys.path.append('a'); import library\n"
+        "for folder in 'abab':\n"
+        "    print(pq.check(f'{folder}/adapter.py:Learner', 'ridge', pattern='telesc').ok)\n"
+        "    assert sys.modules['library'] is library"
     )
-    assert printed.split("\n")[:-1] == [
-        *("the body ran", "True a", "the body ran", "False b", "True a", "False b")
-    ]
+    assert printed == "the body ran\nTrue\nthe body ran\nFalse\nTrue\nFalse\n"
 
 
 @pytest.mark.parametrize("flags", [(), ("-B",)])

@@ -65,7 +65,11 @@ def consult(what: str, work: Callable[[], _Answer], timeout: float | None) -> _A
     if workers := _supervisors.get(os.getpid()):
         answer: _Answer | Stop = dict(workers.run([Job(work, retried=False)], 1, timeout))[0]
     else:
-        answer = guarded(work, timeout)
+        try:
+            answer = guarded(work, timeout)
+        except BaseException:
+            release_names()  # No run will follow.
+            raise
     if isinstance(answer, Stop):
         raise CodeError(what, str(answer))
     return answer

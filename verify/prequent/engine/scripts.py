@@ -23,6 +23,7 @@ from prequent_reference.models.validation import InputError
 
 from .errors import describe_error
 from .files import read_bytes
+from .folders import package_for, without_dots
 from .journal import calling
 
 _STARTED = time.time()
@@ -30,6 +31,8 @@ _STARTED = time.time()
 _in_use: dict["Script", ModuleType] = {}
 # The folders that files were loaded from, each with its modules that made way for namesakes.
 _set_aside: dict[Path, dict[str, ModuleType]] = {}
+# Those that have made way in the present run.
+_owed: list[Path] = []
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Script:
     def name(self) -> str:
         *packages, stem = self.file.relative_to(self.root).with_suffix("").parts
         parts = packages if stem == "__init__" and packages else [*packages, stem]
-        return ".".join(part.replace(".", "_") for part in parts)
+        return ".".join(map(without_dots, parts))
 
     def module(self) -> ModuleType:
         if self not in _in_use:
@@ -68,8 +71,11 @@ class Script:
 
 
 def release_names() -> None:
-    """A run has ended, so the files of the next one may take the names that its files had."""
+    """A run has ended. What made way for its files comes back, and they may make way in turn."""
     _in_use.clear()
+    for root in _owed[::-1]:
+        _make_way_for(root)
+    _owed.clear()
 
 
 # --- Where a file belongs
@@ -79,7 +85,7 @@ def _root_of(file: Path, source: bytes) -> Path:
     """A folder is a package if it has an `__init__.py`, or if the file's imports treat it so."""
     folders = file.parents
     depth = min(max(_depths_imported(file, source), default=0), len(folders) - 1)
-    while depth < len(folders) - 1 and (folders[depth] / "__init__.py").is_file():
+    while folders[depth].name.isidentifier() and (folders[depth] / "__init__.py").is_file():
         depth += 1
     return folders[depth]
 
@@ -98,7 +104,8 @@ def _depths_imported(file: Path, source: bytes) -> Iterator[int]:
             for top, *inner in ((prefix + alias.name).split(".") for alias in node.names):
                 for depth, folder in enumerate(file.parents, start=1):
                     if inner and folder.name == top and _holds(folder, inner[0]):
-                        if not (_holds(folder, top) or _is_installed(top)):
+                        has_namesake = top != file.stem and _holds(folder, top)
+                        if not (has_namesake or _is_installed(top)):
                             yield depth
                         break
 
@@ -142,14 +149,18 @@ def _load(script: Script) -> ModuleType:
     with _importing_from(script, has_own_name):
         module = _already_imported(script)
         if module is None:
-            name = script.name if has_own_name else f"{_package_for(script.root)}.{script.name}"
+            name = script.name if has_own_name else f"{package_for(script.root)}.{script.name}"
             is_plain = has_own_name and script.root == Path.cwd()
             with _numba_cache_apart(None if is_plain else script.file, name):
-                _import_packages(name, script.file)
+                _import_packages(name)
                 module = _already_imported(script) or _execute(name, script)
     # Pickles that were written under release 0.1.0 know the module by this name.
-    sys.modules["prequent_script_" + hashlib.sha256(script.source).hexdigest()[:12]] = module
+    sys.modules[f"prequent_script_{_digest(script.source)}"] = module
     return module
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _execute(name: str, script: Script) -> ModuleType:
@@ -170,20 +181,14 @@ def _execute(name: str, script: Script) -> ModuleType:
     return module
 
 
-def _import_packages(name: str, file: Path) -> None:
+def _import_packages(name: str) -> None:
     """Those that hold the module. A worker with no copy of one gets an empty one."""
     parts = name.split(".")
     for package in (".".join(parts[:end]) for end in range(1, len(parts))):
         if package in sys.modules or find_spec(package):
             importlib.import_module(package)
         else:
-            _add_package(package, file.parent)
-
-
-def _add_package(name: str, folder: Path) -> None:
-    spec = ModuleSpec(name, None, is_package=True)
-    spec.submodule_search_locations = [os.fspath(folder)]
-    sys.modules[name] = module_from_spec(spec)
+            sys.modules[package] = module_from_spec(ModuleSpec(package, None, is_package=True))
 
 
 @contextmanager
@@ -193,13 +198,10 @@ def _importing_from(script: Script, has_own_name: bool) -> Iterator[None]:
     The folders that stay serve later imports, and those of the processes that the file starts.
     """
     before, root = list(sys.path), os.fspath(script.root)
-    folders = [script.file.parent]
-    if not has_own_name and script.root.parent.is_relative_to(Path.cwd()):
-        folders.append(script.root.parent)
-    others = [
-        entry for entry in dict.fromkeys([*before, *map(os.fspath, folders)]) if entry != root
-    ]
-    sys.path[:] = [root, *others]
+    # Run as a script, a file in a package would find its siblings by their bare names.
+    hides_package = _holds(script.file.parent, script.name.partition(".")[0])
+    last = [] if hides_package else [os.fspath(script.file.parent)]
+    sys.path[:] = dict.fromkeys([root, *before, *last])
     try:
         yield
     except BaseException:
@@ -225,7 +227,11 @@ def _numba_cache_apart(file: Path | None, name: str) -> Iterator[None]:
         yield
         return
     usual = os.environ.get("NUMBA_CACHE_DIR")
-    use(os.fspath(Path(usual or file.with_name("__pycache__"), f"prequent-{name}")))
+    use(
+        os.fspath(
+            Path(usual or file.with_name("__pycache__"), f"prequent-{_digest(name.encode())}")
+        )
+    )
     try:
         yield
     finally:
@@ -258,6 +264,7 @@ def _make_way_for(root: Path) -> None:
             if spec and _comes_from(other, top):
                 leaving = [name for name in sys.modules if name.partition(".")[0] == top]
                 _set_aside[other] |= {name: sys.modules.pop(name) for name in leaving}
+                _owed.append(other)
     for name in [name for name in returning if name.partition(".")[0] not in sys.modules]:
         sys.modules[name] = returning.pop(name)
 
@@ -267,22 +274,15 @@ def _is_free(script: Script) -> bool:
     was loaded here. A module that the calling program imported is never replaced."""
     top, holder = script.name.partition(".")[0], sys.modules.get(script.name)
     if top not in sys.modules:
-        return top not in sys.builtin_module_names
+        # Python may mean something else by it, such as a package beside the file.
+        spec = PathFinder.find_spec(top, [os.fspath(script.root)])
+        is_in_package = script.file.parent != script.root
+        is_found = is_in_package or (spec is not None and spec.origin == os.fspath(script.file))
+        return top not in sys.builtin_module_names and (is_found or not script.file.exists())
     loaded_here = isinstance(_attribute(holder, "__loader__"), _Loader)
     return _comes_from(script.root, top) and (
         holder is None or loaded_here or _has_text(holder, script)
     )
-
-
-def _package_for(folder: Path) -> str:
-    """A file whose name is taken becomes `folder.name`, as if imported from the folder above."""
-    name = folder.name.replace(".", "_") or "_"
-    while os.fspath(folder) not in (_attribute(sys.modules.get(name), "__path__") or ()):
-        if name in sys.modules or _is_installed(name):
-            name += "_"
-        else:
-            _add_package(name, folder)
-    return name
 
 
 # --- Modules that are there already

@@ -171,6 +171,14 @@ def test_a_file_that_the_program_has_imported_is_not_run_again(name, flags):
     assert printed == "the body ran\n"
 
 
+def test_a_learner_may_import_its_models_file(project, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    write(its_model=COUNTED + (project / "examples" / "waits.py").read_text())
+    write(its_learner="from its_model import Learner")
+    assert pq.check("its_learner.py:Learner", "its_model.py:Waits", pattern="resume").ok
+    assert capsys.readouterr().out == "the body ran\n"
+
+
 def test_a_test_module_may_name_itself():
     tests = "import prequent as pq\ndef test_it():\n"
     tests += "    assert pq.check(__file__ + ':Learner', 'ridge', pattern='resume').ok\n"

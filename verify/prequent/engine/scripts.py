@@ -10,8 +10,9 @@ import linecache
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, find_spec, module_from_spec, spec_from_file_location
@@ -26,6 +27,8 @@ from .files import read_bytes
 from .folders import package_for, without_dots
 from .journal import calling
 
+# For the files that a user's file imported, a time before that. For others, the best guess.
+_imported_after: dict[str | None, float] = {}
 _STARTED = time.time()
 # The files of the present run. They keep their names until it ends.
 _in_use: dict["Script", ModuleType] = {}
@@ -93,7 +96,8 @@ def _root_of(file: Path, source: bytes) -> Path:
 def _depths_imported(file: Path, source: bytes) -> Iterator[int]:
     """For each import of a package that holds the file, how many folders up it reaches."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError):  # Loading it will say so.
         return
     for node in nodes:
@@ -146,14 +150,15 @@ def _load(script: Script) -> ModuleType:
     importlib.invalidate_caches()
     _make_way_for(script.root)
     has_own_name = _is_free(script)
+    name = script.name if has_own_name else f"{package_for(script.root)}.{script.name}"
+    is_plain = has_own_name and script.root == Path.cwd()
     with _importing_from(script, has_own_name):
-        module = _already_imported(script)
-        if module is None:
-            name = script.name if has_own_name else f"{package_for(script.root)}.{script.name}"
-            is_plain = has_own_name and script.root == Path.cwd()
-            with _numba_cache_apart(None if is_plain else script.file, name):
-                _import_packages(name)
-                module = _already_imported(script) or _execute(name, script)
+        if (module := _already_imported(script)) is None:
+            with nullcontext() if is_plain else _numba_cache_apart(script.file, name):
+                with _dating_imports():
+                    _import_packages(name)
+                with _dating_imports():
+                    module = _already_imported(script) or _execute(name, script)
     # Pickles that were written under release 0.1.0 know the module by this name.
     sys.modules[f"prequent_script_{_digest(script.source)}"] = module
     return module
@@ -213,7 +218,7 @@ def _importing_from(script: Script, has_own_name: bool) -> Iterator[None]:
 
 
 @contextmanager
-def _numba_cache_apart(file: Path | None, name: str) -> Iterator[None]:
+def _numba_cache_apart(file: Path, name: str) -> Iterator[None]:
     """numba's cache of a file works only under the module name that it was written with, and the
     user's program may know this file by another: `learner` here may be `models.learner` there."""
 
@@ -223,15 +228,9 @@ def _numba_cache_apart(file: Path | None, name: str) -> Iterator[None]:
         if config := sys.modules.get("numba.core.config"):
             config.reload_config()
 
-    if file is None or not file.is_file():
-        yield
-        return
     usual = os.environ.get("NUMBA_CACHE_DIR")
-    use(
-        os.fspath(
-            Path(usual or file.with_name("__pycache__"), f"prequent-{_digest(name.encode())}")
-        )
-    )
+    apart = Path(usual or file.with_name("__pycache__"), f"prequent-{_digest(name.encode())}")
+    use(os.fspath(apart) if file.is_file() else usual)
     try:
         yield
     finally:
@@ -322,9 +321,17 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from _codes_in(constant)
 
 
+@contextmanager
+def _dating_imports() -> Iterator[None]:
+    known, start = set(sys.modules), time.time()
+    yield
+    for name in sys.modules.keys() - known:
+        _imported_after[_attribute(sys.modules.get(name), "__file__")] = start
+
+
 def _is_newer_than(module: ModuleType, file: Path) -> bool:
     """An import writes bytecode, which is then no older than the text."""
-    imported = _STARTED
+    imported = _imported_after.get(module.__file__, _STARTED)
     if not sys.dont_write_bytecode and type(module.__loader__) is SourceFileLoader:
         with suppress(OSError, AttributeError, TypeError):
             imported = Path(module.__spec__.cached).stat().st_mtime  # type: ignore[union-attr, arg-type]

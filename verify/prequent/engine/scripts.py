@@ -58,7 +58,7 @@ class Script:
         return cls(str(path), source, file, _root_of(file, source))
 
     @property
-    def name(self) -> str:
+    def module_name(self) -> str:
         *packages, stem = self.file.relative_to(self.root).with_suffix("").parts
         parts = packages if stem == "__init__" and packages else [*packages, stem]
         return ".".join(map(without_dots, parts))
@@ -150,7 +150,9 @@ def _load(script: Script) -> ModuleType:
     importlib.invalidate_caches()
     _make_way_for(script.root)
     has_own_name = _is_free(script)
-    name = script.name if has_own_name else f"{package_for(script.root)}.{script.name}"
+    name = (
+        script.module_name if has_own_name else f"{package_for(script.root)}.{script.module_name}"
+    )
     is_plain = has_own_name and script.root == Path.cwd()
     with _importing_from(script, has_own_name):
         if (module := _already_imported(script)) is None:
@@ -204,7 +206,7 @@ def _importing_from(script: Script, has_own_name: bool) -> Iterator[None]:
     """
     before, root = list(sys.path), os.fspath(script.root)
     # Run as a script, a file in a package would find its siblings by their bare names.
-    hides_package = _holds(script.file.parent, script.name.partition(".")[0])
+    hides_package = _holds(script.file.parent, script.module_name.partition(".")[0])
     last = [] if hides_package else [os.fspath(script.file.parent)]
     sys.path[:] = dict.fromkeys([root, *before, *last])
     try:
@@ -271,7 +273,7 @@ def _make_way_for(root: Path) -> None:
 def _is_free(script: Script) -> bool:
     """Whether the name is unused, or is held by this same file, or by an earlier text of it that
     was loaded here. A module that the calling program imported is never replaced."""
-    top, holder = script.name.partition(".")[0], sys.modules.get(script.name)
+    top, holder = script.module_name.partition(".")[0], sys.modules.get(script.module_name)
     if top not in sys.modules:
         # Python may mean something else by it, such as a package beside the file.
         spec = PathFinder.find_spec(top, [os.fspath(script.root)])

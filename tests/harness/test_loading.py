@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import prequent as pq
-from prequent.engine.scripts import Script
+from prequent.engine.scripts import Script, release_names
 
 LEARNER = """
 import numpy as np
@@ -80,8 +80,21 @@ def check():
 )
 def test_numbas_cache_serves_the_users_program_and_the_next_check(check, file, known_as):
     compiled = "import numba\n@numba.njit(cache=True)\ndef two():\n    return np.ones(2).sum()\n"
-    write_file(file, LEARNER + compiled + "two()\n")
-    check(f"{file}:Learner")
+    pool = """
+two()
+import functools, multiprocessing
+def three():
+    return two() + 1
+@functools.cache
+def from_a_pool():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(three)
+def make(model):
+    assert from_a_pool() == 3
+    return Learner(model)
+"""
+    write_file(file, LEARNER + compiled + pool)
+    check(f"{file}:make")
     assert python(f"import {known_as}; print({known_as}.two())") == "2.0\n"
     check(f"{file}:Learner")
 
@@ -263,6 +276,7 @@ def test_a_worker_needs_no_copy():
 
 def test_a_load_that_fails_leaves_nothing():
     write(a__broken="HALF = 1\n1 / 0")
+    release_names()
     before = list(sys.path), dict(os.environ)
     with pytest.raises(pq.InputError, match=r"ZeroDivisionError.*\n  at a/broken.py:2"):
         pq.check("a/broken.py:Learner", "ridge")

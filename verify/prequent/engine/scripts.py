@@ -12,7 +12,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, find_spec, module_from_spec, spec_from_file_location
@@ -36,6 +36,7 @@ _in_use: dict["Script", ModuleType] = {}
 _set_aside: dict[Path, dict[str, ModuleType]] = {}
 # Those that have made way in the present run.
 _owed: list[Path] = []
+_until_released = ExitStack()
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Script:
 def release_names() -> None:
     """A run has ended. What made way for its files comes back, and they may make way in turn."""
     _in_use.clear()
+    _until_released.close()
     for root in _owed[::-1]:
         _make_way_for(root)
     _owed.clear()
@@ -153,14 +155,14 @@ def _load(script: Script) -> ModuleType:
     name = (
         script.module_name if has_own_name else f"{package_for(script.root)}.{script.module_name}"
     )
-    is_plain = has_own_name and script.root == Path.cwd()
+    if not (has_own_name and script.root == Path.cwd()):
+        _until_released.enter_context(_numba_cache_apart(script.file, name))
     with _importing_from(script, has_own_name):
         if (module := _already_imported(script)) is None:
-            with nullcontext() if is_plain else _numba_cache_apart(script.file, name):
-                with _dating_imports():
-                    _import_packages(name)
-                with _dating_imports():
-                    module = _already_imported(script) or _execute(name, script)
+            with _dating_imports():
+                _import_packages(name)
+            with _dating_imports():
+                module = _already_imported(script) or _execute(name, script)
     # Pickles that were written under release 0.1.0 know the module by this name.
     sys.modules[f"prequent_script_{_digest(script.source)}"] = module
     return module

@@ -18,6 +18,7 @@ from .errors import CodeError
 from .guard import guarded
 from .result import PASSED, Report, Result
 from .saved import SAVE_TO, save_failure
+from .scripts import release_names
 from .task import TIMEOUT, Author, Stop, Task
 from .workers import Job, Workers
 
@@ -64,7 +65,11 @@ def consult(what: str, work: Callable[[], _Answer], timeout: float | None) -> _A
     if workers := _supervisors.get(os.getpid()):
         answer: _Answer | Stop = dict(workers.run([Job(work, retried=False)], 1, timeout))[0]
     else:
-        answer = guarded(work, timeout)
+        try:
+            answer = guarded(work, timeout)
+        except BaseException:
+            release_names()  # No run will follow.
+            raise
     if isinstance(answer, Stop):
         raise CodeError(what, str(answer))
     return answer
@@ -100,6 +105,8 @@ def run(
                     break
     except KeyboardInterrupt:
         pass
+    finally:
+        release_names()
     results = [
         result
         for place, task in enumerate(tasks)

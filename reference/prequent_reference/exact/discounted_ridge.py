@@ -5,6 +5,7 @@ from flint import arb, arb_mat
 
 from ..models import DiscountedRidge, Floats
 from .balls import column, diagonal, matrix
+from .conditioning import Conditioning, of_weights
 from .factored import Moments
 from .forecasts import ROUNDING, Forecasts, forecasts, largest_so_far
 from .gaussian import conditioned, losses_of, refined_moments
@@ -26,9 +27,8 @@ def _forecasts(
         lambda: [_prediction(model, xs[: t + 1], ys[:t]) for t in range(len(ys))]
     )
     mean, cov, error = rounded_moments([m for m, _ in laws], [v for _, v in laws], len(ys))
-    return from_moments(
-        Moments(mean, cov, estimated.condition, error), ys, losses_of(laws, ys.tolist())
-    )
+    moments = estimated._replace(mean=mean, cov=cov, error=error)
+    return from_moments(moments, ys, losses_of(laws, ys.tolist()))
 
 
 def _from_sums(model: DiscountedRidge, xs: Floats, ys: Floats) -> Moments:
@@ -37,6 +37,7 @@ def _from_sums(model: DiscountedRidge, xs: Floats, ys: Floats) -> Moments:
 
     dim, keep = model.dim, model.forgetting
     mean, var, condition = np.empty((3, len(ys)))
+    variances = np.empty(xs.shape)
     carried, block = np.zeros((1, dim, dim + 1)), max(1, _BLOCK_ENTRIES // dim**2)
     for start in range(0, len(ys), block):
         part = slice(start, start + block)
@@ -54,10 +55,17 @@ def _from_sums(model: DiscountedRidge, xs: Floats, ys: Floats) -> Moments:
         var[part] = np.abs((spread * rows).sum(axis=1)) + model.noise_var
         information = mass + (rows**2).sum(axis=1) / model.noise_var
         condition[part] = np.abs(np.trace(cov, axis1=1, axis2=2)) / dim * information
-    condition[:] = largest_so_far(condition)
+        variances[part] = np.abs(np.diagonal(cov, axis1=1, axis2=2))
     memory = np.minimum(np.arange(1, len(ys) + 1), 1 / max(1 - keep, ROUNDING))
     error = 4 * ROUNDING * (4 + condition) * (1 + np.sqrt(memory) / 8)
-    return Moments(mean[:, None], var[:, None, None], condition, error)
+
+    def conditioning() -> Conditioning:
+        held = lfilter([1], [1, -keep], xs**2 / model.noise_var, axis=0)
+        return of_weights(variances, held, var / model.noise_var, keep)
+
+    return Moments(
+        mean[:, None], var[:, None, None], largest_so_far(condition), error, conditioning
+    )
 
 
 def _joint(model: DiscountedRidge, xs: Floats) -> tuple[arb, arb_mat]:

@@ -6,6 +6,7 @@ is 1 + prior variance x |X|^2 / noise variance. On a long and well-spread one it
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,10 @@ from scipy.linalg import cholesky, lapack, solve_triangular
 
 from ..models import Floats, InputError, KernelGP, LinearGaussian, Ridge, SpectralGP, StateSpace
 from . import kernels
+from .conditioning import MEMORY, Conditioning, FilterStep, of_filter, of_regression, triangle
 
 MOST_DENSE = 10_000
 _ROUNDING = 16 * np.finfo(float).eps
-# How many rounds of rounding a filter is taken to remember.
-MEMORY = 100
 
 
 class Moments(NamedTuple):
@@ -27,6 +27,7 @@ class Moments(NamedTuple):
     cov: Floats
     condition: Floats
     error: Floats
+    conditioning: Callable[[], Conditioning] | None = None
 
 
 def square_root(cov: Floats) -> Floats:
@@ -46,11 +47,6 @@ def bures_gap(first: Floats, second: Floats) -> Floats:
     return np.asarray(first - second @ left @ right)
 
 
-def _triangle(rows: Floats) -> Floats:
-    """R of a QR factorisation."""
-    return np.asarray(np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]]))
-
-
 def regression(design: Callable[[slice], Floats], dim: int, ys: Floats) -> Moments:
     """Unit prior and unit noise. A block of rounds is conditioned at once, by one QR."""
     mean, var, condition = np.empty((3, len(ys)))
@@ -60,28 +56,29 @@ def regression(design: Callable[[slice], Floats], dim: int, ys: Floats) -> Momen
         part = slice(start, start + block)
         rows, inverse = design(part), lapack.dtrtri(state[:dim, :dim])[0]
         spread = rows @ inverse
-        root = _triangle(np.vstack((spread.T, np.eye(len(rows)))))
+        root = triangle(np.vstack((spread.T, np.eye(len(rows)))))
         news = lapack.dtrtrs(root, ys[part] - spread @ state[:dim, dim], trans=1)[0]
         mean[part], var[part] = ys[part] - news * root.diagonal(), root.diagonal() ** 2
         masses = mass + np.cumsum((rows**2).sum(axis=1))
         condition[part], mass = 1 + min(1.0, (inverse**2).sum()) * masses, masses[-1]
-        state = _triangle(np.vstack((np.column_stack((rows, ys[part])), state)))
+        state = triangle(np.vstack((np.column_stack((rows, ys[part])), state)))
     condition = np.maximum.accumulate(condition)
     growth = np.sqrt(condition + np.arange(len(ys)) / block)
     return Moments(mean, var, condition, _ROUNDING * growth)
 
 
 def _scalar(mean: Floats, var: Floats, like: Moments) -> Moments:
-    return Moments(mean[:, None], var[:, None, None], like.condition, like.error)
+    return like._replace(mean=mean[:, None], cov=var[:, None, None])
 
 
 def linear(model: Ridge | LinearGaussian, xs: Floats, ys: Floats) -> Moments:
     if isinstance(model, Ridge) and 4 * len(xs) < model.dim:
         # The prior is the same in every basis, so one that the rows span will do.
-        return linear(model.replace(dim=len(xs)), _triangle(xs.T).T, ys)
+        return linear(model.replace(dim=len(xs)), triangle(xs.T).T, ys)
     sd, expected = np.sqrt(model.noise_var), xs @ model.prior_mean
     factor = square_root(model.prior_cov) / sd
     unit = regression(lambda part: xs[part] @ factor, model.dim, (ys - expected) / sd)
+    unit = unit._replace(conditioning=partial(of_regression, xs, factor, unit.cov))
     return _scalar(expected + sd * unit.mean, model.noise_var * unit.cov, unit)
 
 
@@ -94,7 +91,11 @@ def sparse(model: SpectralGP, xs: Floats, ys: Floats, rank: int) -> Moments:
         tails[part] += (values[:, rank:] ** 2).sum(axis=1)
         return np.array(values[:, :rank] / sd)
 
-    unit = regression(design, rank, ys / sd)
+    def conditioning() -> Conditioning:
+        rows = kernels.features(model, rank | 1, xs)[:, :rank] / sd
+        return of_regression(rows, np.diag(np.sqrt(eigenvalues[:rank])), unit.cov)
+
+    unit = regression(design, rank, ys / sd)._replace(conditioning=conditioning)
     return _scalar(sd * unit.mean, sd**2 * unit.cov + tails, unit)
 
 
@@ -133,7 +134,7 @@ def filtering(model: StateSpace, xs: Floats, ys: Floats) -> Moments:
             root @ view.T,
             root @ move.T,
         )
-        means[t], spreads[t], solved = view @ mean, np.vdot(root, root), _triangle(array)
+        means[t], spreads[t], solved = view @ mean, np.vdot(root, root), triangle(array)
         roots[t], root = solved[:size, :size], solved[size:, size:]
         mean = (
             move @ mean
@@ -141,8 +142,13 @@ def filtering(model: StateSpace, xs: Floats, ys: Floats) -> Moments:
         )
     memory = np.minimum(np.arange(1, len(ys) + 1), MEMORY)
     information = (xs**2).sum(axis=(1, 2)) / np.linalg.eigvalsh(model.noise_cov)[0]
-    condition = np.maximum.accumulate(
-        np.linalg.cond(model.noise_cov) + memory * spreads * information
-    )
+    rough = np.linalg.cond(model.noise_cov) + memory * spreads * information
+    condition = np.maximum.accumulate(rough)
     error = _ROUNDING * np.sqrt(condition + np.arange(len(ys)))
-    return Moments(means, roots.transpose(0, 2, 1) @ roots, condition, error)
+
+    def conditioning() -> Conditioning:
+        noise, process = square_root(model.noise_cov).T, square_root(model.process_cov).T
+        steps = (FilterStep(view, noise, move, process) for view in xs)
+        return of_filter(square_root(model.prior_cov).T, steps, rough)
+
+    return Moments(means, roots.transpose(0, 2, 1) @ roots, condition, error, conditioning)

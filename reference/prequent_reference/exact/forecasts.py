@@ -14,6 +14,7 @@ from flint import arb
 
 from ..models.base import Model, is_built_in
 from ..models.validation import Floats, InputError
+from .conditioning import Conditioning
 from .enclosure import Enclosure
 
 ROUNDING = float(np.finfo(float).eps)
@@ -34,7 +35,8 @@ class Forecasts:
             not exist is NaN.
         error: That of the parameters, in units of the sd, of the variance, or of min(p, 1 - p).
         losses_at: The losses at other outcomes, from an array with several of them a round.
-        condition: The factor by which a learner's rounding can be magnified.
+        condition: The factor by which a learner's rounding can have been magnified so far.
+        conditioning: Works out how much of that still bears on each round, if it can be less.
         magnitude: The largest outcome so far, in sds.
         surprise: How far the outcome is from the mean, in sds.
         rigorous: Whether `loss_error` is a bound, and not an estimate.
@@ -47,6 +49,7 @@ class Forecasts:
     rigorous: bool
     parameters: Mapping[str, Floats] = field(default_factory=dict)
     losses_at: Callable[[Floats], Losses] | None = None
+    conditioning: Callable[[], Conditioning] | None = None
     magnitude: Floats | float = 1.0
     surprise: Floats | float = 0.0
 

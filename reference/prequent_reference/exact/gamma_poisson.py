@@ -7,6 +7,7 @@ from scipy.special import gammaln
 from ..models import Floats, GammaPoisson, Integers
 from .balls import precision, refined, total
 from .beta import earlier_sums
+from .conditioning import Conditioning
 from .enclosure import Enclosure
 from .forecasts import (
     ROUNDING,
@@ -63,14 +64,16 @@ def _forecasts(
         )
 
     observed, mean = losses_at(ys[:, None]), shape / rate
+    # A learner subtracts log gammas, or means, of about this size. Only its counts are kept.
+    sizes = np.maximum(largest_so_far(np.maximum(shape + ys, rate)), mean)
     result = Forecasts(
         loss=observed.values[:, 0],
         loss_error=observed.errors[:, 0],
         parameters=scalar_moments(mean, mean * (1 + 1 / rate)),
         error=4 * ROUNDING * np.sqrt(1 + mean),
         losses_at=losses_at,
-        # A learner subtracts log gammas, or means, of about this size.
-        condition=largest_so_far(np.max([shape + ys, rate, mean], axis=0)),
+        condition=largest_so_far(sizes),
+        conditioning=lambda: Conditioning.persistent(sizes),
         rigorous=False,
     )
     if quick or len(ys) > _CERTIFIED_ROWS or ys.sum() >= 2**53:

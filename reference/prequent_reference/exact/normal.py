@@ -40,9 +40,8 @@ def _certified(
     if isinstance(model, SpectralGP | KernelGP) and rank is None:
         noise = model.noise_var if isinstance(model, KernelGP) else model.noise_sd**2
         condition = 1 + np.arange(1, len(ys) + 1) * (cov[0, 0, 0] - noise) / noise
-    else:
-        condition = _estimated(model, xs, ys, rank).condition
-    return factored.Moments(mean, cov, condition, error), ys, losses
+        return factored.Moments(mean, cov, condition, error), ys, losses
+    return _estimated(model, xs, ys, rank)._replace(mean=mean, cov=cov, error=error), ys, losses
 
 
 def rounded_moments(
@@ -87,7 +86,7 @@ def from_moments(
     moments: factored.Moments, ys: Floats, certified: list[Enclosure] | None = None
 ) -> Forecasts:
     """With `certified` losses, the moments' error is a bound too."""
-    mean, cov, condition, error = moments
+    mean, cov, condition, error, conditioning = moments
     outcomes = ys.reshape(mean.shape)
     loss, surprise = normal_losses(mean, cov, outcomes)
     largest = np.maximum.accumulate(np.fmax(np.abs(outcomes), np.abs(mean)).max(axis=1))
@@ -105,6 +104,7 @@ def from_moments(
         parameters={"mean": mean, "var": cov},
         error=error,
         condition=condition,
+        conditioning=conditioning,
         magnitude=magnitude,
         surprise=surprise,
         rigorous=bool(certified),

@@ -56,6 +56,7 @@ def _forecasts(
         error=error,
         losses_at=losses_at,
         condition=largest_so_far(np.maximum(unit.condition, shape)),
+        conditioning=unit.conditioning,
         magnitude=magnitude,
         surprise=np.minimum(np.abs(ys - centre) / scale, np.sqrt(2 * shape)),
         rigorous=False,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from prequent_reference.exact.conditioning import Conditioning
 from prequent_reference.models.validation import Floats
 
 from ..engine import Comparison, NotApplicable, Verdict, tolerances
@@ -29,6 +30,9 @@ COMPARED = LABELS | {
     "loss_at": "loss at other outcomes",
 }
 _MOST_CLOSER_LOOKS = 12
+# An unstable form's error can grow without end. A prediction that is off by this share of its sd or
+# variance, in a round that the usual forms get right, is wrong whatever the cause.
+MOST_INSTABILITY = 0.25
 
 
 def shown(value: Floats) -> str:
@@ -64,6 +68,44 @@ class Yardstick:
         growth = np.maximum(1, forecasts.condition / self.target.well_conditioned)
         size = np.maximum(1, forecasts.magnitude / tolerances.LARGE_OUTCOME)
         return np.array(self.target.formula * growth * size)
+
+    @cached_property
+    def conditioning(self) -> Conditioning:
+        """What still bears on each round. A well-conditioned stream has nothing to forget."""
+        forecasts = self.reference.forecasts
+        peak = forecasts.condition
+        if forecasts.conditioning is None or peak.max() <= self.target.well_conditioned:
+            return Conditioning.persistent(peak)
+        return Conditioning(*map(np.fmin, forecasts.conditioning(), (peak, peak**2, peak**2)))
+
+    @cached_property
+    def _remaining(self) -> Floats:
+        """The share of `relative` that a round needs, once earlier rounding has faded."""
+        forecasts, least = self.reference.forecasts, self.target.well_conditioned
+        share = np.maximum(self.conditioning.ordinary, least) / np.maximum(
+            forecasts.condition, least
+        )
+        # The reference rounds too, and a tolerance within its error would decide nothing.
+        return np.asarray(np.clip(4 * forecasts.error / self.relative, share, 1))
+
+    @property
+    def widening(self) -> Floats:
+        """What ill conditioning adds to each round's relative tolerance."""
+        is_hard = self.conditioning.ordinary > self.target.well_conditioned
+        return np.where(is_hard, self.relative * self._remaining - self.target.formula, 0.0)
+
+    def _fragility(self, name: str) -> Floats:
+        """How far right but fragile algebra can be off, in the units of `unit`."""
+        forecasts, target = self.reference.forecasts, self.target
+        fragile = target.roundoff * self.conditioning.fragile
+        # A covariance with no digits left can give any gain at all.
+        fragile = np.where(fragile < 1, fragile * forecasts.magnitude, np.inf)
+        unstable = target.roundoff * self.conditioning.unstable * forecasts.magnitude
+        # An explicit inverse of a kernel matrix ruins variances for good, and leaves means alone.
+        if forecasts.conditioning or name == "mean":
+            unstable = np.minimum(unstable, MOST_INSTABILITY)
+        is_hard = forecasts.condition > target.well_conditioned
+        return np.where(is_hard, np.maximum(fragile, unstable), 0.0)
 
     def unit(self, name: str) -> Floats:
         """The natural size of a quantity in each round."""
@@ -103,20 +145,20 @@ class Yardstick:
         With a `grade` and its relative tolerance, the caller is judging rounding itself.
         """
         reference, target = self.reference, self.target
-        forecasts, exact = reference.forecasts, reference.track
+        exact = reference.track
         names = [name for name in track if name in exact and np.isfinite(exact[name]).any()]
         if not names:
             raise NotApplicable("the learner states nothing for which the model has a reference")
-        fragile = (
-            target.roundoff * forecasts.condition**tolerances.FRAGILE_POWER * forecasts.magnitude
-        )
-        fragile = np.where(
-            (forecasts.condition > target.well_conditioned) & (grade is None), fragile, 0.0
-        )
+        unseen = np.zeros(len(reference.ys))
 
         def compare(name: str) -> Comparison:
+            if grade:
+                allowed, fragile = self.allowed(name, grade[1]), unseen
+            else:
+                allowed = (self.allowed(name).T * self._remaining).T
+                fragile = np.maximum(self._fragility(name), unseen)
             margins = Margins(
-                self.allowed(name, grade and grade[1]) + (slack or {}).get(name, 0.0),
+                allowed + (slack or {}).get(name, 0.0),
                 self._error(name),
                 self.allowed(name, fragile) + (doubt or {}).get(name, 0.0),
             )
@@ -132,14 +174,13 @@ class Yardstick:
             hidden = reference.family.hidden_error(reference.xs[rows], reference.ys[rows], gap)
             if gap > hidden + self.relative[worst.rounds - 1] or not hidden:
                 break
-            fragile[worst.rounds - 1 :] = np.maximum(fragile[worst.rounds - 1 :], hidden)
+            unseen[worst.rounds - 1 :] = np.maximum(unseen[worst.rounds - 1 :], hidden)
         else:
             worst = replace(worst, error=np.inf)
-        hopeless = np.flatnonzero(target.roundoff * forecasts.condition > tolerances.HOPELESS)
+        condition = self.conditioning.ordinary
+        hopeless = np.flatnonzero(target.roundoff * condition > tolerances.HOPELESS)
         if len(hopeless) and worst.verdict == Verdict.HOLDS:
-            note = (
-                f"condition {forecasts.condition[hopeless[0]]:.3g} leaves too few digits to judge"
-            )
+            note = f"condition {condition[hopeless[0]]:.3g} leaves too few digits to judge"
             return Comparison(1.0, 1.0, np.inf, f"{self.place(hopeless[0])}: {note}")
         return replace(worst, compared=frozenset(COMPARED.get(name, name) for name in names))
 
@@ -210,7 +251,7 @@ class Yardstick:
             values += f", exact {shown(reference.track[name][t])}"
         why = f"tolerance {margins.allowed[index]:.1e}"
         if reference.family.has_condition:
-            why += f", condition {reference.forecasts.condition[t]:.3g}"
+            why += f", condition {self.conditioning.ordinary[t]:.3g}"
         if violated.any() and np.isfinite(gaps[index]):
             why += f": {gaps[index]:.2g} times {standard or 'what rounding explains'}"
         elif doubtful.any() and not violated.any():

@@ -13,7 +13,8 @@ import numpy as np
 
 from ...models import Floats, VaryingStateSpace
 from ...models.varying_state_space import Step, unpacked
-from ..factored import MEMORY, Moments
+from ..conditioning import MEMORY, Conditioning, FilterStep, of_filter
+from ..factored import Moments
 from ..forecasts import ROUNDING
 
 # Up to here one pass in order is as quick. Past this gap, it is the only one to trust.
@@ -142,6 +143,16 @@ def moments(model: VaryingStateSpace, xs: Floats, ys: Floats) -> Moments:
     step, rounds = unpacked(xs, model.dim, model.outputs), np.arange(1, len(ys) + 1)
     noises = np.linalg.eigvalsh(step.noise_cov)
     information = (step.observation**2).sum(axis=(1, 2)) / noises[:, 0]
-    condition = noises[:, -1] / noises[:, 0] + np.minimum(rounds, MEMORY) * spreads * information
-    condition = np.maximum.accumulate(condition)
-    return Moments(mean, cov, condition, 16 * ROUNDING * np.sqrt(condition + rounds) + 4 * gap)
+    rough = noises[:, -1] / noises[:, 0] + np.minimum(rounds, MEMORY) * spreads * information
+    condition = np.maximum.accumulate(rough)
+
+    def followed(t: int) -> FilterStep:
+        one = unpacked(xs[t : t + 1], model.dim, model.outputs)
+        view, noise, _ = _without_gaps(one, ys[t : t + 1])
+        return FilterStep(view[0], roots(noise)[0], one.transition[0], roots(one.process_cov)[0])
+
+    def conditioning() -> Conditioning:
+        return of_filter(roots(model.prior_cov[None])[0], map(followed, range(len(ys))), rough)
+
+    error = 16 * ROUNDING * np.sqrt(condition + rounds) + 4 * gap
+    return Moments(mean, cov, condition, error, conditioning)

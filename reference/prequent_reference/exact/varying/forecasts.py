@@ -3,7 +3,6 @@
 from ...models import Floats, InputError, VaryingStateSpace
 from ..balls import refined
 from ..enclosure import Enclosure
-from ..factored import Moments
 from ..forecasts import Forecasts, batch_loss, forecasts
 from ..normal import from_moments, rounded_moments
 from . import filtering, joint
@@ -25,7 +24,7 @@ def _forecasts(
         return from_moments(estimated, ys)
     losses, means, covs = joint.rounds(model, xs, ys)
     mean, cov, error = rounded_moments(means, covs, len(ys))
-    moments = Moments(mean, cov, estimated.condition, error)
+    moments = estimated._replace(mean=mean, cov=cov, error=error)
     return from_moments(moments, ys, [Enclosure.of(loss) for loss in losses])
 
 

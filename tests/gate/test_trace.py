@@ -394,3 +394,142 @@ def test_one_row_of_very_many_features(var, verdict):
     assert judge(text, pq.Ridge(dim=5000, prior_var=2, noise_var=1)).verdict == verdict
     with pytest.raises(pq.InputError, match="between 1 and 20000"):
         judge(text, pq.Ridge(dim=10**9, prior_var=2, noise_var=1))
+
+
+MEANS, SDS = INPUTS | {"yhat": COLUMNS["mean"]}, np.sqrt(COLUMNS["var"])
+
+
+@pytest.mark.parametrize(
+    ("names", "values"),
+    [
+        ("yhat_var,predVar,pred.var,ypredvar,var_y_pred,Forecast Error Variance", COLUMNS["var"]),
+        ("innovation_var,\u03c3\u00b2,posterior_predictive_variance,sigma^2", COLUMNS["var"]),
+        ("y_pred_std,yhatStdDev,sd_of_prediction,fcst-sigma,Std. Dev.,one_step_pred_sd", SDS),
+    ],
+)
+def test_a_plain_name_for_a_spread_is_read(names, values):
+    for name in names.split(","):
+        assert judge(text_of(MEANS | {name: values})).verdict == "holds", name
+        assert judge(text_of(MEANS | {name: 9 * values})).verdict == "violated", name
+
+
+def test_a_mean_is_read_under_the_same_words_as_its_spread():
+    wrong = INPUTS | {"yPredMean": COLUMNS["mean"] + 1, "yPredStd": SDS}
+    assert judge(text_of(wrong)).verdict == "violated"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("se", "se.fit", "mean_se", "Std. Error", "s2", "pred_precision", "scale", "cov", "mse"),
+        *("yhat_lower", "Hi 95", "conf.low", "q05", "kf_var", "sigma_y", "logvar", "y0_var"),
+        *("sd (m)", "uncertainty", "my_forecast_spread"),
+    ],
+)
+def test_a_doubtful_spread_is_refused_unless_another_is_compared(name):
+    with pytest.raises(pq.InputError, match=r"line 1: .* variance as var or its root as sd"):
+        judge(text_of(MEANS | {name: SDS}))
+    assert judge(text_of(MEANS | {name: 9 * SDS, "sd": SDS})).verdict == "holds"
+
+
+def test_other_columns_are_not_taken_for_a_spread():
+    names = "noise_var,priorSD,x0_std,pred_state_var,variant,vary,season,seed,session,high,low,V1,"
+    names += "temperature_sd,scale_factor,running_mse,latency_p95,pred_time_sd,q1,rmse,sd_card"
+    assert judge(text_of(MEANS | dict.fromkeys(names.split(","), SDS))).verdict == "holds"
+    in_words = text_of(MEANS).replace("\n", ",float64\n").replace("float64", "precision", 1)
+    assert judge(in_words).verdict == "holds"
+
+
+def test_a_spread_that_has_no_reference_is_refused():
+    specimen = ZOO["gibbs.quadrature"]
+    (family,) = Choice.of(specimen.model, specimen.options.get("params")).some(1)
+    columns = columns_of(specimen.make, family.model, 5) | {"pred_var": np.ones(5)}
+    with pytest.raises(pq.InputError, match="gives only losses"):
+        judge(text_of(columns), family.model)
+
+
+def general(value, width=11):
+    """As a spreadsheet shows a number: in the notation that fits more of it."""
+    fixed = f"{value:.{max(width - 1 - len(str(int(abs(value)))), 0)}f}"
+    if value and not 1e-4 <= abs(value) < 10**width:
+        return f"{value:.{width - 6}E}"
+    return fixed.rstrip("0").rstrip(".") if "." in fixed else fixed
+
+
+PRINTERS = {
+    "general": general,
+    "narrow": lambda value: general(value, 9),
+    "fixed width": lambda v: next(
+        text for places in range(12, -1, -1) if len(text := f"{v:.{places}f}") <= 12 or not places
+    ),
+    "saved again": lambda value: f"{value:.2E}" if abs(value) < 1e-5 else general(value),
+    "mixed": lambda value: f"{value:.4e}" if abs(value) < 0.01 else f"{value:.8f}",
+    "%g": lambda value: f"{value:g}",
+    "R": lambda value: f"{value:.0f}" if abs(value) >= 1e7 else f"{value:.7g}",
+    "MATLAB": lambda value: f"{value:.4f}" if abs(value) >= 1 else f"{value:.5g}",
+}
+
+
+@pytest.mark.parametrize("printer", PRINTERS)
+@pytest.mark.parametrize("unit", [0.005, 1, 3e3, 2e5])
+def test_each_cell_has_its_own_digits(printer, unit):
+    powers = {"x0": 0, "x1": 0, "y": 1, "mean": 1, "var": 2}
+    model = RIDGE.replace(prior_var=2.5 * unit**2, noise_var=0.3 * unit**2)
+    for factor, verdict in ((1, "holds"), (1.01, "violated")):
+        columns = COLUMNS | {"mean": factor * COLUMNS["mean"]}
+        rows = zip(*(columns[name] * unit**power for name, power in powers.items()), strict=True)
+        lines = [",".join(powers), *(",".join(map(PRINTERS[printer], row)) for row in rows)]
+        assert judge("\n".join(lines), model).verdict == verdict
+
+
+def test_dropped_zeros_excuse_nothing():
+    for row in (0, 20):
+        means = np.where(np.arange(40) == row, np.round(COLUMNS["mean"], 1) + 0.1, COLUMNS["mean"])
+        assert f"line {row + 2} " in judge(text_of(COLUMNS | {"mean": means}, "%g")).detail
+    variances = np.where(np.arange(40) == 20, np.round(COLUMNS["var"], 2), COLUMNS["var"])
+    assert judge(text_of(COLUMNS | {"var": variances}, "%g")).verdict == "violated"
+
+
+@pytest.mark.parametrize("unused", [{}, {"seconds": SDS}])
+@pytest.mark.parametrize("form", ["%.17g", "%.6f", "%.6e"])
+def test_a_log_that_is_cut_short_is_never_violated(form, unused):
+    text = text_of(INPUTS | {"mean": COLUMNS["mean"], "var": COLUMNS["var"]} | unused, form)
+    outcomes = []
+    for end in range(text.rindex("\n", 0, -1) + 2, len(text)):
+        try:
+            outcomes.append(judge(text[:end]).verdict)
+        except pq.InputError as error:
+            outcomes.append("line 41" in str(error) and "refused")
+    assert set(outcomes) == {"refused", "holds"}
+    assert outcomes[-1] == "holds"
+
+
+def test_a_whole_last_line_that_is_wrong_is_violated():
+    wrong = text_of(COLUMNS | {"loss": np.r_[COLUMNS["loss"][:-1], 7]}, "%.6f")
+    assert judge(wrong.rstrip()).verdict == "violated"
+    assert judge(wrong.replace("7.000000\n", "7\n")).verdict == "violated"
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        lambda k: f"2024-03-01T10:{k:02}:00Z",
+        lambda k: f"{k + 1:02}.03.2024" if k < 30 else f"{k - 29:02}.04.2024",
+        lambda k: str(1_700_000_000 + k),
+        lambda k: str(1871 + k),
+        lambda k: str(60 * k),
+        lambda k: f"{k / 4}",
+    ],
+)
+def test_t_may_tell_the_time(stamp):
+    header, *rows = text_of(COLUMNS).splitlines()
+    rows = [f"{stamp(k)},{row}" for k, row in enumerate(rows)]
+    assert judge("\n".join([f"t,{header}", *rows])).verdict == "holds"
+    with pytest.raises(pq.InputError, match="line 3: t is earlier than on line 2"):
+        judge("\n".join([f"t,{header}", *rows[::-1]]))
+
+
+def test_a_stream_is_the_same_however_its_spaces_are_written():
+    header, *rows = text_of(COLUMNS).splitlines()
+    rows = [f"run{space}A,{row}" for space, row in zip(" \u00a0" * 20, rows, strict=True)]
+    assert judge("\n".join([f"stream,{header}", *rows])).verdict == "holds"

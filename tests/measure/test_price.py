@@ -199,6 +199,8 @@ def read(cells, name="x", **options):
         ["19580329", "19580405"],
         ["29 Mar 1958", "April 5, 1958"],
         ["1958-03-29T01:00:00+01:00", "1958-04-05T00:00:00Z"],
+        ["Sat Mar 29 1958 03:00:00 GMT+0300 (Moscow Standard Time)", "1958-04-04 19:00 UTC-5"],
+        ["29/03/1958 05:30 GMT+05:30", "Apr\u00a05, 1958 3:00\u202fAM GMT+3"],
     ],
 )
 def test_dates(cells):
@@ -226,6 +228,13 @@ def test_cells():
     assert read(["1,250"], decimal=",").xs[0, 0] == 1.25
     with pytest.raises(pq.InputError, match="no column is named 'z'; the columns are x, y"):
         read([1], name="z")
+
+
+def test_labels_that_look_the_same_are_the_same():
+    labels = ["S\u00e3o Paulo", "S\u00e3o\u00a0Paulo", "Sa\u0303o  Paulo\u200b", "Sao Paulo"]
+    Path("d.csv").write_text("x,y\n" + "".join(f"{a},1\n" for a in labels), encoding="utf-8")
+    (column,) = read_dataset(Path("d.csv"), "x", "y", labels=True).inputs
+    assert column.values == [labels[0]] * 3 + [labels[3]]
 
 
 @pytest.mark.parametrize("words", ["0 1", "-1 1", "No YES", "false True"])

@@ -3,10 +3,11 @@
 import re
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prequent_reference.models.validation import Floats, Integers, one_of
 
@@ -19,7 +20,7 @@ _GROUPED = {
     ",": re.compile(r"[-+]?\d{1,3}([.' ]\d{3})+(,\d*)?"),
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2019", "-  '")
-_SAMPLE = 400
+_DECORATION = re.compile(r"[^-+.0-9a-zA-Z]")
 _CURRENCY = re.compile(r"\s*((?:[A-Z]{1,2})?\$|[£¥₩₹₽₺€])\s*")
 
 
@@ -27,6 +28,13 @@ def _bare(cell: str) -> str:
     """Without a currency or percent sign, and with an accountant's brackets as a minus."""
     cell = _CURRENCY.sub("", cell.translate(_TYPOGRAPHY), count=1).removesuffix("%").strip()
     return "-" + cell[1:-1].strip() if re.fullmatch(r"\([\d.,' ]+\)", cell) else cell
+
+
+class Digits(NamedTuple):
+    """For each cell of a column: the power of ten of its last digit, and its notation."""
+
+    last: NDArray[np.int16]
+    is_scientific: NDArray[np.bool_]
 
 
 class Numbers:
@@ -96,34 +104,14 @@ class Numbers:
                 raise self.table.error(line, f"column {name}: {cell!r} is not a 64-bit integer")
         return np.array(list(map(int, values)), dtype=np.int64)
 
-
-@dataclass(frozen=True)
-class Format:
-    """The most decimals and significant digits in a column. One of them is the format's own:
-    the first for %f, the second for %g and %e. `padded` is whether it keeps trailing zeros."""
-
-    decimals: int = -400
-    digits: int = 1
-    padded: bool = False
-
-    def seeing(self, numbers: Numbers, cells: Sequence[str]) -> "Format":
-        """A sample can only understate the digits, which errs on the lenient side."""
-        seen = self
-        for cell in cells[:: -(-len(cells) // _SAMPLE)]:
-            try:
-                _, digits, exponent = Decimal(numbers.plain(cell)).as_tuple()
-            except InvalidOperation:
-                continue
-            if isinstance(exponent, int):
-                seen |= Format(-exponent, len(digits), exponent < -1 and digits[-1] == 0)
-        return seen
-
-    def __or__(self, other: "Format") -> "Format":
-        decimals, digits = max(self.decimals, other.decimals), max(self.digits, other.digits)
-        return Format(decimals, digits, self.padded or other.padded)
-
-    def rounding(self, values: Floats) -> Floats:
-        """Half a unit in the last place."""
-        sizes = np.clip(np.nan_to_num(np.abs(values)), 1e-300, 1e300)
-        last = np.maximum(-self.decimals, np.floor(np.log10(sizes)) + 1 - self.digits)
-        return np.array(0.5 * 10.0 ** np.minimum(last, 300))
+    def digits(self, cells: Sequence[str]) -> Digits:
+        """For cells that are known to be numbers."""
+        if self.mark == "," or _DECORATION.search("".join(cells)):
+            cells = [self.plain(cell) for cell in cells]
+        texts = np.array("\n".join(cells).lower().split("\n"), dtype=np.dtypes.StringDType())
+        exponent, point = np.strings.find(texts, "e"), np.strings.find(texts, ".")
+        is_scientific = exponent >= 0
+        end = np.where(is_scientific, exponent, np.strings.str_len(texts))
+        last = np.where(point < 0, 0.0, point + 1 - end)
+        last[is_scientific] += [float(text.partition("e")[2]) for text in texts[is_scientific]]
+        return Digits(np.clip(last, -400, 300).astype(np.int16), is_scientific)

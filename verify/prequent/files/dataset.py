@@ -5,6 +5,7 @@ import io
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from prequent_reference.models.validation import LARGEST, Floats, InputError, on
 
 from .cells import Numbers
 from .dates import ORDERS, are_dates, seconds_of
-from .table import FALSE, TRUE, Table, is_number, normalised
+from .table import FALSE, TRUE, Table, as_seen, is_number, normalised
 
 MOST_ROWS = 5_000_000
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\u2013", "?", "."))
@@ -133,9 +134,10 @@ def read_dataset(
     )
 
     def column(name: str, kind: str, cells: list[str]) -> Column:
-        if kind != "number":
-            values = cells if kind == "label" else seconds_of(table, name, lines, cells, dates)
-            return Column(name, kind, values, cells)
+        if kind == "label":
+            return Column(name, kind, list(map(cache(as_seen), cells)), cells)
+        if kind == "date":
+            return Column(name, kind, seconds_of(table, name, lines, cells, dates), cells)
         if (flags := _from_words(cells)) is not None:
             return Column(name, kind, flags, cells)
         values = numbers.floats(name, lines, cells)
@@ -169,7 +171,7 @@ def dataset_of(xs: Any, ys: Any, labels: bool) -> Dataset:
             series[present].infer_objects(),
         )
         if labels and argument == "xs":
-            return Column(name, "label", series.astype(str).tolist())
+            return Column(name, "label", list(map(cache(as_seen), series.astype(str))))
         if (
             pd.api.types.infer_dtype(series) in ("date", "datetime", "datetime64")
             and argument == "xs"

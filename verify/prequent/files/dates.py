@@ -7,7 +7,7 @@ import numpy as np
 
 from prequent_reference.models.validation import Floats
 
-from .table import Table
+from .table import Table, as_seen
 
 ORDERS = ("day-first", "month-first")
 _NUMERIC = re.compile(r"(\d{1,2})([./-])\s?(\d{1,2})\2\s?(\d{4}|\d{2})(\s.*|T.*)?")
@@ -16,10 +16,18 @@ _OTHER = re.compile(
     rf"\d{{4}}([/-]\d{{1,2}}\b|\.\d{{1,2}}\.).*|.*\b({_MONTH})[a-z]*\b.*\d.*", re.IGNORECASE
 )
 _COMPACT = re.compile(r"(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+# An offset as JavaScript and calendars write it. pandas would reverse its sign, as POSIX does.
+_OFFSET = re.compile(r" ?\(?(?:GMT|UTC?) ?([-+\u2212])(\d\d??):?(\d\d)?\)?(?!\d)( \(.*\))?")
+
+
+def _with_plain_offset(cell: str) -> str:
+    return _OFFSET.sub(
+        lambda found: f" {'+' if found[1] == '+' else '-'}{found[2]:0>2}{found[3] or '00'}", cell
+    )
 
 
 def are_dates(cells: Sequence[str]) -> bool:
-    first = cells[0]
+    first = as_seen(cells[0])
     return bool(_NUMERIC.fullmatch(first) or _OTHER.fullmatch(first)) or all(
         map(_COMPACT.fullmatch, cells)
     )
@@ -44,6 +52,7 @@ def _seconds(cells: Sequence[str]) -> Floats:
 def seconds_of(
     table: Table, name: str, lines: Sequence[int], cells: Sequence[str], order: str | None
 ) -> Floats:
+    cells = [_with_plain_offset(as_seen(cell)) for cell in cells]
     parts = [_NUMERIC.fullmatch(cell) for cell in cells]
     for line, cell, part in zip(lines, cells, parts, strict=True):
         if not re.search(r"\d{4}", cell) and (part or _OTHER.fullmatch(cell)):

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -15,12 +16,18 @@ _DELIMITERS = ",;\t| "
 _PREAMBLE, _CHUNK_ROWS, _CHUNK_CELLS = 100, 20_000, 1_000_000
 _MOST_LISTED, _LONGEST_NAME = 20, 40
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{]|[\[{]\s*$)')
+
+
+def as_seen(text: str) -> str:
+    """One spelling for texts that look the same, whatever their spaces and composed letters."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
 def normalised(name: str) -> str:
     """Case, spacing and a comment mark make no difference to a column's name."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lstrip("#").strip().casefold())
+    return re.sub(r"[\s_-]+", "_", as_seen(name).lstrip("#").strip().casefold())
 
 
 def is_number(cell: str) -> bool:
@@ -45,12 +52,14 @@ def _split(line: str, delimiter: str) -> list[str]:
 class Table:
     """The header is the first line that names the most of the `wanted` columns.
 
-    `comments` counts the lines below it that were passed over as comments.
+    `comments` counts the lines below it that were passed over as comments. `open_line` is the
+    last row's, once that has been read, if nothing shows that its last cell is whole.
     """
 
     def __init__(self, path: Path, wanted: Sequence[str]) -> None:
         self._source = Source(path)
         self.name, self.comments = self._source.name, 0
+        self.open_line: int | None = None
         with self._source.text() as text:
             opening = list(itertools.islice(text, _PREAMBLE))
         if any("\0" in line for line in opening):
@@ -66,6 +75,7 @@ class Table:
         if self._has_row_names(body, rows):
             self.labels = ["", *self.labels]
         self._begins_with_numbers = bool(rows and rows[0] and is_number(rows[0][0]))
+        self._first_rows = rows
         self.names = [normalised(label) for label in self.labels]
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.names):
@@ -82,6 +92,10 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
+
+    def has_numbers(self, place: int) -> bool:
+        """Whether a column has any in its first rows."""
+        return any(is_number(row[place]) for row in self._first_rows if place < len(row))
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}", problem)
@@ -120,27 +134,32 @@ class Table:
 
     def _records(self, needed: int) -> Iterator[tuple[int, list[str]]]:
         width, line = len(self.labels), self.header_line + 1
-        self.comments, quoted = 0, False
+        self.comments, ragged, latest, longest = 0, False, "", 0
 
-        def noting_quotes(lines: Iterable[str]) -> Iterator[str]:
-            nonlocal quoted
-            for text in lines:
-                quoted = text[0] == '"'
-                yield text
+        def noting(lines: Iterable[str]) -> Iterator[str]:
+            nonlocal latest
+            for latest in lines:  # noqa: UP028, as the name is what is wanted
+                yield latest
 
         with self._source.text() as text:
-            body = noting_quotes(itertools.islice(text, self.header_line, None))
+            body = noting(itertools.islice(text, self.header_line, None))
             reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
             try:
                 for row in reader:
-                    if len(row) == width and row[0] and row[0][0] != "#":
+                    is_open = latest[-1] not in "\r\n"
+                    if len(row) == width and row[0] and row[0][0] != "#" and not is_open:
+                        longest = max(longest, len(row[-1]))
                         yield line, row
-                    elif row and self._is_comment(row, quoted):
+                    elif row and self._is_comment(row, latest[0] == '"'):
                         self.comments += 1
                     elif "".join(row).strip(" \t\x1a"):
-                        if "".join(row[width:]).strip() or len(row) < needed:
+                        is_cut = is_open and len(row) < width and not ragged
+                        if "".join(row[width:]).strip() or len(row) < needed or is_cut:
                             problem = f"has {len(row)} fields, but the header has {width}"
-                            raise self.error(line, problem)
+                            raise self.error(line, problem + "; is it cut short?" * is_cut)
+                        if is_open and needed == len(row) and len(row[-1]) < longest:
+                            self.open_line = line
+                        ragged, longest = ragged or len(row) < width, max(longest, len(row[-1]))
                         yield line, row
                     line = self.header_line + reader.line_num + 1
             except csv.Error as error:

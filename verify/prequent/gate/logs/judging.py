@@ -31,6 +31,7 @@ from .tracks import quantities_in, tracks_of
 # A saved case holds the rows up to the first bad one, if they are no more than this.
 _MOST_SAVED = 20_000
 _CERTIFIED_ROWS = 1000
+CUT_SHORT = "seems to be cut short; remove it, or end it with a line break if it is whole"
 _STATEMENTS = {
     "trace.agreement": "Every logged prediction is the reference's, to the digits printed.",
     "trace.excess_loss": "The mean logged loss is within the declared budget of the reference's.",
@@ -53,8 +54,11 @@ def judge(name: str, models: Choice, target: Target, log: Log, exact_inputs: boo
     )
     worst: tuple[Comparison, _Piece] | None = None
     try:
-        for piece in _pieces(family, target, log, exact_inputs):
+        for lines, piece in _pieces(family, target, log, exact_inputs):
             comparison = _compare(piece)
+            is_bad = comparison.verdict != Verdict.HOLDS and comparison.rounds == len(lines)
+            if is_bad and lines[-1] == log.open_line:
+                return replace(about, detail=CUT_SHORT)
             if worst is None or severity(comparison) > severity(worst[0]):
                 worst = comparison, piece
             if comparison.verdict == Verdict.VIOLATED:
@@ -77,15 +81,18 @@ def judge(name: str, models: Choice, target: Target, log: Log, exact_inputs: boo
     )
 
 
-def _pieces(family: Family[Any], target: Target, log: Log, exact_inputs: bool) -> Iterator[_Piece]:
+def _pieces(
+    family: Family[Any], target: Target, log: Log, exact_inputs: bool
+) -> Iterator[tuple[Integers, _Piece]]:
     inputs = printing.InputRounding(log, exact_inputs or bool(target.budget))
+    rounding = printing.output_rounding(log)
     quick, wanted = len(log.ys) > _CERTIFIED_ROWS, quantities_in(log) != {"loss"}
     for label, rows in log.streams.items():
         xs, ys = (log.xs, log.ys) if len(rows) == len(log.ys) else (log.xs[rows], log.ys[rows])
         reference = Reference(family, xs, ys, target.rank, quick, all_parameters=wanted)
         yardstick = Yardstick(reference, target, partial(_place, log.lines[rows], label))
-        printed = tracks_of(log, rows, reference)
-        for effect in printing.input_effects(yardstick, inputs.surely):
+        printed = tracks_of(log, rounding, rows, reference)
+        for effect in printing.input_effects(yardstick, inputs.surely, rows):
             pieces = [
                 _Piece(yardstick, track, {k: hidden[k] + effect.get(k, 0.0) for k in track}, {})
                 for track, hidden in printed
@@ -93,10 +100,10 @@ def _pieces(family: Family[Any], target: Target, log: Log, exact_inputs: bool) -
             if target.budget or all(map(_agrees, pieces)):
                 break
         else:
-            if inputs.perhaps != inputs.surely:
-                doubt = deque(printing.input_effects(yardstick, inputs.perhaps), maxlen=1)[0]
+            if inputs.is_in_doubt:
+                doubt = deque(printing.input_effects(yardstick, inputs.perhaps, rows), maxlen=1)[0]
                 pieces = [piece._replace(doubt=doubt) for piece in pieces]
-        yield from pieces
+        yield from ((log.lines[rows], piece) for piece in pieces)
 
 
 def _agrees(piece: _Piece) -> bool:
@@ -113,6 +120,9 @@ def _compare(piece: _Piece) -> Comparison:
             return Comparison(
                 1.0, 1.0, np.inf, "too few digits are printed to tell right from wrong"
             )
+        if _is_coarse(yardstick.widening):
+            note = "the problem is too ill-conditioned to tell right from wrong in most rows"
+            return Comparison(1.0, 1.0, np.inf, note)
         return comparison
     comparison = explained(comparison, yardstick, track, slack)
     if comparison.verdict == Verdict.UNDECIDED and doubt:

@@ -1,26 +1,52 @@
 """What the printed digits of a log hide, and how far that can move a comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import reduce
-from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from prequent_reference.models.validation import Floats
+from prequent_reference.models.validation import Floats, Integers
 
 from ...engine import tolerances
 from ...families.common.laws import Track
-from ...files.cells import Format
+from ...files.cells import Digits
 from ...files.log import Log
 from ..yardstick import Yardstick
 
 # Rounding that is smaller than this share of a value is within the formula tolerance anyway.
 _INVISIBLE = 1e-15
 _NEIGHBOURS = 17
+# A cell with no more significant digits than this, such as 0.25, may well be exact.
+_SHORT = 3
+# A column with this many has been printed in full, so none of its cells was rounded further.
+_IN_FULL = 15
+# Where only trailing zeros are dropped, nine cells in ten have all their digits.
+_MOST = 0.7
+
+
+class _Format(NamedTuple):
+    """The usual decimals and significant digits of a column. One of them is the format's own: the
+    first for %f, the second for %g and %e."""
+
+    decimals: float
+    digits: float
+
+    def last_places(self, values: Floats) -> Floats:
+        return np.asarray(np.maximum(-self.decimals, _first_places(values) + 1 - self.digits))
+
+
 # What %g prints, for a log whose numbers are all too short to show their format.
-_USUAL = Format(decimals=400, digits=6)
+_USUAL = _Format(decimals=400, digits=6)
+
+
+def _finest(formats: Iterable[_Format]) -> _Format:
+    return _Format(*map(max, zip(*formats, strict=True)))
+
+
+def _first_places(values: Floats) -> Floats:
+    return np.asarray(np.floor(np.log10(np.clip(np.nan_to_num(np.abs(values)), 1e-300, 1e300))))
 
 
 def _is_exact(values: Floats) -> bool:
@@ -29,55 +55,96 @@ def _is_exact(values: Floats) -> bool:
     return bool((finite * 2**10 % 1 == 0).all())
 
 
-def output_formats(log: Log) -> list[list[Format]]:
+def _is_padded(values: Floats, printed: Digits) -> bool:
+    """Whether a column of exact numbers keeps trailing zeros, and so shows its format."""
+    places = printed.last[np.isfinite(values)]
+    halves = values[np.isfinite(values)] * 2.0 ** np.minimum(-1 - places, 10)
+    return bool(((places < -1) & (halves % 1 == 0)).any())
+
+
+def _format_of(values: Floats, printed: Digits) -> _Format:
+    decimals, digits = -printed.last, np.maximum(_first_places(values) + 1 - printed.last, 1)
+    if (is_long := digits > _SHORT).any():
+        return _Format(*np.ceil(np.median([decimals[is_long], digits[is_long]], axis=1)))
+    return _Format(decimals.max(), digits.max())
+
+
+def _rounding(values: Floats, printed: Digits, usual: _Format) -> Floats:
+    """Half a unit in each cell's own last place, unless zeros have plainly been dropped from it.
+
+    Any format gives the same digits to numbers of the same size, sign and notation.
+    """
+    first, last = _first_places(values), printed.last.astype(float)
+    kinds = np.unique(4 * first + 2 * (values < 0) + printed.is_scientific, return_inverse=True)[1]
+    finest = np.full(kinds.max() + 1, np.inf)
+    np.minimum.at(finest, kinds, last)
+    is_uniform = np.bincount(kinds, last == finest[kinds]) >= _MOST * np.bincount(kinds)
+    last = np.where(is_uniform[kinds], finest[kinds], last)
+    is_short = (first + 1 - last <= _SHORT) & ~printed.is_scientific
+    # In a fixed width, a minus sign takes the room of a digit.
+    implied = np.minimum(last, usual.last_places(values) + (values < 0))
+    return 0.5 * 10.0 ** np.where(is_short | (usual.digits >= _IN_FULL), implied, last)
+
+
+def _output_formats(log: Log) -> list[list[_Format]]:
     """For each prediction. A column of short numbers, such as all 0, takes the others' format."""
     own = [
         [
-            form if form.padded or not _is_exact(column) else None
-            for form, column in zip(logged.formats, logged.values.T, strict=True)
+            None if _is_exact(column) and not _is_padded(column, d) else _format_of(column, d)
+            for column, d in zip(logged.values.T, logged.digits, strict=True)
         ]
         for logged in log.predictions
     ]
-    evident = [form for forms in own for form in forms if form]
-    shared = reduce(or_, evident) if evident else _USUAL
+    shared = _finest([form for forms in own for form in forms if form] or [_USUAL])
     return [[form or shared for form in forms] for forms in own]
 
 
-def rounding(values: Floats, formats: list[Format]) -> Floats:
-    return np.column_stack(
-        [form.rounding(column) for form, column in zip(formats, values.T, strict=True)]
-    )
+def output_rounding(log: Log) -> list[Floats]:
+    """For each prediction, an array like its values."""
+    return [
+        np.column_stack(list(map(_rounding, logged.values.T, logged.digits, forms)))
+        for logged, forms in zip(log.predictions, _output_formats(log), strict=True)
+    ]
 
 
 class InputRounding:
     """Inputs printed with fewer digits than the predictions may be rounded, or may be exact.
 
-    They are `surely` allowed the rounding of the predictions' format, and `perhaps` their own.
+    They are `surely` allowed the rounding of the predictions' format, and `perhaps` their own. Each
+    maps the place of a column, among those of x and then y, to the rounding of its cells.
     """
 
     def __init__(self, log: Log, exact_inputs: bool) -> None:
-        columns = zip(_columns(log.xs, log.ys), log.input_formats, strict=True)
-        outputs = reduce(or_, (form for forms in output_formats(log) for form in forms))
-        self.perhaps = [
-            None if exact_inputs or _is_exact(values) else form for values, form in columns
-        ]
-        # %g drops trailing zeros, so a column can look a digit or two shorter than its format.
-        self.surely = [
-            form
-            and (
-                form
-                if form.decimals >= outputs.decimals or form.digits >= outputs.digits
-                else form | outputs
-            )
-            for form in self.perhaps
-        ]
+        outputs = [form for forms in _output_formats(log) for form in forms]
+        finest = _finest(outputs)
+        self.surely: dict[int, Floats] = {}
+        self.perhaps: dict[int, Floats] = {}
+        self.is_in_doubt = False
+        columns = zip(_columns(log.xs, log.ys), log.input_digits, strict=True)
+        for k, (values, printed) in enumerate(() if exact_inputs else columns):
+            if printed is None:
+                continue
+            form = _format_of(values, printed)
+            # A large number is rounded to a whole one, but then it has just the format's digits.
+            is_filled = form.digits == finest.digits or printed.last.max() > 0
+            if _is_exact(values) and not (is_filled and form.digits > _SHORT + 1):
+                continue
+            own = sure = _rounding(values, printed, form)
+            if any(form.decimals < out.decimals and form.digits < out.digits for out in outputs):
+                sure = np.minimum(own, 0.5 * 10.0 ** _finest([form, finest]).last_places(values))
+            for known, rounding in ((self.surely, sure), (self.perhaps, own)):
+                if (rounding > _INVISIBLE * np.nanmax(np.abs(values))).any():
+                    known[k] = rounding
+            self.is_in_doubt |= k in self.perhaps and sure is not own
 
 
 def _columns(xs: Floats, ys: Floats) -> list[Floats]:
     return [c for rows in (xs, ys) for c in rows.reshape(len(rows), rows[0].size).T]
 
 
-def input_effects(yardstick: Yardstick, formats: list[Format | None]) -> Iterator[Track]:
+def input_effects(
+    yardstick: Yardstick, rounding: Mapping[int, Floats], rows: Integers
+) -> Iterator[Track]:
     """How far the reference can move when the inputs move within their rounding.
 
     It is run again on inputs rounded at random, and the largest change nearby is taken. Each run
@@ -86,23 +153,18 @@ def input_effects(yardstick: Yardstick, formats: list[Format | None]) -> Iterato
     reference = yardstick.reference
     xs, ys, family = reference.xs, reference.ys, reference.family
     rounds, columns = len(ys), [np.nan_to_num(column) for column in _columns(xs, ys)]
-    loose = [
-        (k, form)
-        for k, form in enumerate(formats)
-        if form and (form.rounding(columns[k]) > _INVISIBLE * np.abs(columns[k]).max()).any()
-    ]
-    if not loose:
+    if not rounding:
         yield {}
         return
     random, names = np.random.default_rng(0), ["loss", *reference.forecasts.parameters]
     largest = dict.fromkeys(names, np.zeros(rounds))
     for attempt in range(12 if rounds <= 2000 else 4):
         changes = np.zeros((rounds, len(columns)))
-        for k, form in loose:
+        for k, hidden in rounding.items():
             signs = random.choice([-1.0, 1.0], rounds)
             if attempt % 2:  # A repeated value is rounded the same way each time.
                 signs = signs[np.unique(columns[k], return_inverse=True)[1]]
-            changes[:, k] = signs * form.rounding(columns[k])
+            changes[:, k] = signs * hidden[rows]
         other = replace(
             reference,
             xs=family.x_space.moved(xs, changes[:, : xs[0].size].reshape(xs.shape)),

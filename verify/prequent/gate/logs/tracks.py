@@ -9,7 +9,6 @@ from prequent_reference.models.validation import Floats, Integers
 from ...families.common.laws import Track
 from ...families.common.reference import Reference
 from ...files.log import Log
-from . import printing
 
 QUANTITY_IN_TRACK = {"sd": "var", "logp": "loss"}
 
@@ -23,13 +22,14 @@ def quantities_in(log: Log) -> set[str]:
     return {QUANTITY_IN_TRACK.get(logged.quantity, logged.quantity) for logged in log.predictions}
 
 
-def tracks_of(log: Log, rows: Integers, reference: Reference) -> list[Printed]:
+def tracks_of(
+    log: Log, rounding: list[Floats], rows: Integers, reference: Reference
+) -> list[Printed]:
     """Each further column for a quantity makes another track, where it stands in for the first."""
     first, others = Printed({}, {}), []
-    for logged, formats in zip(log.predictions, printing.output_formats(log), strict=True):
+    for logged, rounded in zip(log.predictions, rounding, strict=True):
         name = QUANTITY_IN_TRACK.get(logged.quantity, logged.quantity)
-        got = logged.values[rows]
-        got, hidden = _as_tracked(logged.quantity, got, printing.rounding(got, formats), reference)
+        got, hidden = _as_tracked(logged.quantity, logged.values[rows], rounded[rows], reference)
         if name in first.track:
             others.append((name, got, hidden))
         else:

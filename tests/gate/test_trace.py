@@ -463,6 +463,7 @@ PRINTERS = {
         text for places in range(12, -1, -1) if len(text := f"{v:.{places}f}") <= 12 or not places
     ),
     "saved again": lambda value: f"{value:.2E}" if abs(value) < 1e-5 else general(value),
+    "rounded twice": lambda value: f"{float(f'{value:.6e}'):.5e}",
     "mixed": lambda value: f"{value:.4e}" if abs(value) < 0.01 else f"{value:.8f}",
     "%g": lambda value: f"{value:g}",
     "R": lambda value: f"{value:.0f}" if abs(value) >= 1e7 else f"{value:.7g}",

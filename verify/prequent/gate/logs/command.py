@@ -73,7 +73,7 @@ def trace(
     settings = {"log": str(log), "model": outline.model, "rank": rank, "budget": budget}
     settings |= {"tolerance": tolerance, "float32": float32, "exact_inputs": exact_inputs}
     report = run("trace", [task], settings, timeout=timeout, save_to=save_to)
-    if rows.open_line and report.results[0].detail == CUT_SHORT:
+    if rows.open_line and report.results[0].detail.endswith(CUT_SHORT):
         raise table.error(rows.open_line, CUT_SHORT)
     remarks = () if models.is_own else family_of(models.only_model()).remarks(rows.xs)
     return replace(report, scope=(*outline.remarks, *remarks, *_scope(rows, judged)))

@@ -18,6 +18,8 @@ from ..yardstick import Yardstick
 # Rounding that is smaller than this share of a value is within the formula tolerance anyway.
 _INVISIBLE = 1e-15
 _NEIGHBOURS = 17
+# Half a unit, and a little more: a number that is saved again has been rounded twice.
+_HALF = 0.55
 # A cell with no more significant digits than this, such as 0.25, may well be exact.
 _SHORT = 3
 # A column with this many has been printed in full, so none of its cells was rounded further.
@@ -83,7 +85,7 @@ def _rounding(values: Floats, printed: Digits, usual: _Format) -> Floats:
     is_short = (first + 1 - last <= _SHORT) & ~printed.is_scientific
     # In a fixed width, a minus sign takes the room of a digit.
     implied = np.minimum(last, usual.last_places(values) + (values < 0))
-    return 0.5 * 10.0 ** np.where(is_short | (usual.digits >= _IN_FULL), implied, last)
+    return _HALF * 10.0 ** np.where(is_short | (usual.digits >= _IN_FULL), implied, last)
 
 
 def _output_formats(log: Log) -> list[list[_Format]]:
@@ -131,7 +133,7 @@ class InputRounding:
                 continue
             own = sure = _rounding(values, printed, form)
             if any(form.decimals < out.decimals and form.digits < out.digits for out in outputs):
-                sure = np.minimum(own, 0.5 * 10.0 ** _finest([form, finest]).last_places(values))
+                sure = np.minimum(own, _HALF * 10.0 ** _finest([form, finest]).last_places(values))
             for known, rounding in ((self.surely, sure), (self.perhaps, own)):
                 if (rounding > _INVISIBLE * np.nanmax(np.abs(values))).any():
                     known[k] = rounding

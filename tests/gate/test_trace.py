@@ -423,7 +423,7 @@ def test_a_mean_is_read_under_the_same_words_as_its_spread():
     [
         *("se", "se.fit", "mean_se", "Std. Error", "s2", "pred_precision", "scale", "cov", "mse"),
         *("yhat_lower", "Hi 95", "conf.low", "q05", "kf_var", "sigma_y", "logvar", "y0_var"),
-        *("sd (m)", "uncertainty", "my_forecast_spread"),
+        *("sd (m)", "uncertainty", "my_forecast_spread", "sigma_t", "obs_ci_lower"),
     ],
 )
 def test_a_doubtful_spread_is_refused_unless_another_is_compared(name):
@@ -467,6 +467,7 @@ PRINTERS = {
     "mixed": lambda value: f"{value:.4e}" if abs(value) < 0.01 else f"{value:.8f}",
     "%g": lambda value: f"{value:g}",
     "R": lambda value: f"{value:.0f}" if abs(value) >= 1e7 else f"{value:.7g}",
+    "signif": lambda value: f"{float(f'{value:.5g}'):.15g}",
     "MATLAB": lambda value: f"{value:.4f}" if abs(value) >= 1 else f"{value:.5g}",
 }
 

@@ -112,6 +112,9 @@ class Numbers:
         exponent, point = np.strings.find(texts, "e"), np.strings.find(texts, ".")
         is_scientific = exponent >= 0
         end = np.where(is_scientific, exponent, np.strings.str_len(texts))
-        last = np.where(point < 0, 0.0, point + 1 - end)
+        # The zeros that end a whole number may only hold places, as in 12300 for three digits.
+        zeros = np.strings.str_len(texts) - np.strings.str_len(np.strings.rstrip(texts, "0"))
+        zeros[is_scientific | (texts == "0") | (texts == "-0")] = 0
+        last = np.where(point < 0, zeros, point + 1.0 - end)
         last[is_scientific] += [float(text.partition("e")[2]) for text in texts[is_scientific]]
         return Digits(np.clip(last, -400, 300).astype(np.int16), is_scientific)

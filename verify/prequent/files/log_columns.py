@@ -14,7 +14,7 @@ _BEFORE = rf"(?:(?:one_?step_?(?:ahead_?)?|post(?:erior)?_?)?(?:{_PREDICTION})_?
 _AFTER = rf"(?:_?(?:of_)?(?:{_PREDICTION}))?"
 _OF_ERROR = rf"(?:(?:{_PREDICTION})_?err(?:or)?_?|innov(?:ation)?_?)?"
 _VARIANCE = r"var(?:iance)?|sigma_?(?:2|sq(?:uared)?)"
-_SD = r"sd|std?_?dev|std|sigma|standard_?deviation"
+_SD = r"sd|std?_?dev|stdv?|sigma|standard_?deviation"
 _USUAL_NAMES = {
     "mean": "mean|mu",
     "var": f"{_OF_ERROR}(?:{_VARIANCE})",
@@ -28,7 +28,7 @@ _USUAL_NAMES = {
 _SPREAD = (
     rf"{_VARIANCE}|{_SD}|vars|variances|stds|sds|sigmas|sdev|sig_?2?|s_?2|se|sem|mse|mspe"
     r"|(?:std?|standard|est)_?err(?:or)?|prec(?:ision)?|scale|cov(?:ar(?:iance)?)?|unc(?:ertainty)?"
-    r"|lower|upper|lo|hi|lwr|upr|lb|ub|[lu]c[bl]|ci|interval|quantile|percentile|q_?\d_?\d+"
+    r"|lower|upper|lo|hi|lwr|upr|lb|ub|[lu]c[bl]|(?:obs_)?ci|interval|quantile|percentile|q_?\d_?\d+"
 )
 # These are as often something else, so they count only beside another word.
 _PERHAPS_SPREAD = "spread|low|high|width|band|bounds?|int|margin|rmse|iqr|dispersion|s|v|p_?\\d\\d"
@@ -40,6 +40,7 @@ _NEUTRAL = re.compile(
     rf"{_SPREAD}|{_PERHAPS_SPREAD}|\d+|y|f|hat|of|mean|mu|fit(ted)?|est(imated?)?|err(or)?|log|inv"
     "|total|model|post(erior)?|latent|epistemic|innov(ation)?|conf(idence)?|credible|pi|half|limit"
     "|pct|out(put)?|outcome|target|response|next|one|step|ahead|kf|kalman|gp|rls|blr|bayes(ian)?"
+    "|ridge|online|learner|[tkni]"
 )
 _FOREIGN = re.compile(
     "noise|process|prior|state|x|w|weights?|theta|beta|coefs?|params?|time|latency|loss|running"

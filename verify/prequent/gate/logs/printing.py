@@ -128,7 +128,7 @@ class InputRounding:
                 continue
             form = _format_of(values, printed)
             # A large number is rounded to a whole one, but then it has just the format's digits.
-            is_filled = form.digits == finest.digits or printed.last.max() > 0
+            is_filled = form.digits == finest.digits or printed.is_scientific.any()
             if _is_exact(values) and not (is_filled and form.digits > _SHORT + 1):
                 continue
             own = sure = _rounding(values, printed, form)

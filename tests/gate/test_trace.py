@@ -414,8 +414,8 @@ def test_a_plain_name_for_a_spread_is_read(names, values):
 
 
 def test_a_mean_is_read_under_the_same_words_as_its_spread():
-    wrong = INPUTS | {"yPredMean": COLUMNS["mean"] + 1, "yPredStd": SDS}
-    assert judge(text_of(wrong)).verdict == "violated"
+    for mean, sd in (("yPredMean", "yPredStd"), ("predicted_y", "predicted_y_sd")):
+        assert judge(text_of(INPUTS | {mean: COLUMNS["mean"] + 1, sd: SDS})).verdict == "violated"
 
 
 @pytest.mark.parametrize(
@@ -435,6 +435,7 @@ def test_a_doubtful_spread_is_refused_unless_another_is_compared(name):
 def test_other_columns_are_not_taken_for_a_spread():
     names = "noise_var,priorSD,x0_std,pred_state_var,variant,vary,season,seed,session,high,low,V1,"
     names += "temperature_sd,scale_factor,running_mse,latency_p95,pred_time_sd,q1,rmse,sd_card"
+    names += ",predictor_sd,-logp"
     assert judge(text_of(MEANS | dict.fromkeys(names.split(","), SDS))).verdict == "holds"
     in_words = text_of(MEANS).replace("\n", ",float64\n").replace("float64", "precision", 1)
     assert judge(in_words).verdict == "holds"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .table import Table, listed
 
-# The words of a name may be joined by any mark, or by none.
+# The words of a name may be joined by any of the usual marks, or by none.
 _PREDICTION = r"(?:y_?)?(?:pred(?:ict(?:ed|ive|ion))?|forecast|fcst)|y_?hat"
 _BEFORE = rf"(?:(?:one_?step_?(?:ahead_?)?|post(?:erior)?_?)?(?:{_PREDICTION})_?)?(?:y_?)?"
 _AFTER = rf"(?:_?(?:of_)?(?:{_PREDICTION}))?"
@@ -57,14 +57,14 @@ class Group(NamedTuple):
 
 
 def _spelt(label: str) -> str:
-    """In lower case, with _ between its words."""
-    label = unicodedata.normalize("NFKC", label).translate(_SYMBOLS)
-    return "_".join(re.findall(r"[^\W_]+", label.casefold()))
+    """In lower case, with _ between its words. A sign, as in -logp, still shows."""
+    label = unicodedata.normalize("NFKC", label).translate(_SYMBOLS).casefold()
+    return re.sub(r"(?:[-\s_.:()\[\]]|\^(?=\d))+", "_", label).rstrip("_")
 
 
 def names_the_prediction(name: str) -> bool:
     """Whether it says no more than that, and so is the mean, or for a 0/1 outcome p."""
-    return bool(re.fullmatch(_PREDICTION, _spelt(name)))
+    return bool(re.fullmatch(f"(?:{_PREDICTION})(?:_?y)?", _spelt(name)))
 
 
 def _quantity_named(name: str, quantities: Collection[str]) -> str | None:
@@ -84,10 +84,11 @@ def _may_be_spread(label: str) -> bool:
     """Whether it has a word for a spread, and no sign of being that of something else."""
     unitless = re.sub(r"\s[(\[].*[)\]]$", "", label)
     spelt = _spelt(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)", "_", unitless))
+    spelt = re.sub(r"[\W_]+", "_", spelt)
     mentions = list(_SPREAD_WORD.finditer(spelt))
     if not mentions or any(map(_FOREIGN.fullmatch, _spelt(label).split("_") + spelt.split("_"))):
         return False
-    if re.search(rf"(?<![^_])(?:{_PREDICTION})", spelt):
+    if re.search(rf"(?<![^_])(?:{_PREDICTION})(?:{_SPREAD})?(?![^_])", spelt):
         return True
     others = [word for word in _SPREAD_WORD.sub("", spelt).split("_") if word]
     is_sure = any(found["sure"] for found in mentions) or any(map(str.isalpha, others))

@@ -485,6 +485,12 @@ def test_each_cell_has_its_own_digits(printer, unit):
         assert judge("\n".join(lines), model).verdict == verdict
 
 
+def test_a_row_may_have_fewer_decimals_than_the_rest():
+    rows = text_of(COLUMNS, "%.10f").splitlines()
+    rows[3] = text_of(COLUMNS, "%.6f").splitlines()[3]
+    assert judge("\n".join(rows)).verdict == "holds"
+
+
 def test_dropped_zeros_excuse_nothing():
     for row in (0, 20):
         means = np.where(np.arange(40) == row, np.round(COLUMNS["mean"], 1) + 0.1, COLUMNS["mean"])

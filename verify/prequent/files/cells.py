@@ -31,10 +31,12 @@ def _bare(cell: str) -> str:
 
 
 class Digits(NamedTuple):
-    """For each cell of a column: the power of ten of its last digit, and its notation."""
+    """For each cell of a column: the power of ten of its last digit, its notation, and whether it
+    ends in zeros that could have been dropped, as 0.50 does."""
 
     last: NDArray[np.int16]
     is_scientific: NDArray[np.bool_]
+    is_padded: NDArray[np.bool_]
 
 
 class Numbers:
@@ -117,4 +119,5 @@ class Numbers:
         zeros[is_scientific | (texts == "0") | (texts == "-0")] = 0
         last = np.where(point < 0, zeros, point + 1.0 - end)
         last[is_scientific] += [float(text.partition("e")[2]) for text in texts[is_scientific]]
-        return Digits(np.clip(last, -400, 300).astype(np.int16), is_scientific)
+        is_padded = np.strings.endswith(texts, "0", 0, end) & (point >= 0) & (end - point > 2)
+        return Digits(np.clip(last, -400, 300).astype(np.int16), is_scientific, is_padded)

@@ -40,7 +40,7 @@ _NEUTRAL = re.compile(
     rf"{_SPREAD}|{_PERHAPS_SPREAD}|\d+|y|f|hat|of|mean|mu|fit(ted)?|est(imated?)?|err(or)?|log|inv"
     "|total|model|post(erior)?|latent|epistemic|innov(ation)?|conf(idence)?|credible|pi|half|limit"
     "|pct|out(put)?|outcome|target|response|next|one|step|ahead|kf|kalman|gp|rls|blr|bayes(ian)?"
-    "|ridge|online|learner|[tkni]"
+    "|ridge|online|learner|[tki]"
 )
 _FOREIGN = re.compile(
     "noise|process|prior|state|x|w|weights?|theta|beta|coefs?|params?|time|latency|loss|running"

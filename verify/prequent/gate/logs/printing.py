@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,13 +58,6 @@ def _is_exact(values: Floats) -> bool:
     return bool((finite * 2**10 % 1 == 0).all())
 
 
-def _is_padded(values: Floats, printed: Digits) -> bool:
-    """Whether a column of exact numbers keeps trailing zeros, and so shows its format."""
-    places = printed.last[np.isfinite(values)]
-    halves = values[np.isfinite(values)] * 2.0 ** np.minimum(-1 - places, 10)
-    return bool(((places < -1) & (halves % 1 == 0)).any())
-
-
 def _format_of(values: Floats, printed: Digits) -> _Format:
     decimals, digits = -printed.last, np.maximum(_first_places(values) + 1 - printed.last, 1)
     if (is_long := digits > _SHORT).any():
@@ -71,17 +65,20 @@ def _format_of(values: Floats, printed: Digits) -> _Format:
     return _Format(decimals.max(), digits.max())
 
 
-def _rounding(values: Floats, printed: Digits, usual: _Format) -> Floats:
+def _rounding(values: Floats, printed: Digits, usual: _Format, is_open: bool = False) -> Floats:
     """Half a unit in each cell's own last place, unless zeros have plainly been dropped from it.
 
-    Any format gives the same digits to numbers of the same size, sign and notation.
+    Most formats give the same digits to numbers of the same size, sign and notation. If the column
+    `is_open`, its last cell may have been cut, and is held to the digits of its like.
     """
     first, last = _first_places(values), printed.last.astype(float)
     kinds = np.unique(4 * first + 2 * (values < 0) + printed.is_scientific, return_inverse=True)[1]
     finest = np.full(kinds.max() + 1, np.inf)
     np.minimum.at(finest, kinds, last)
     is_uniform = np.bincount(kinds, last == finest[kinds]) >= _MOST * np.bincount(kinds)
-    last = np.where(is_uniform[kinds], finest[kinds], last)
+    may_lack_digits = np.full(len(last), not printed.is_padded.any())
+    may_lack_digits[-1] |= is_open
+    last = np.where(is_uniform[kinds] & may_lack_digits, finest[kinds], last)
     is_short = (first + 1 - last <= _SHORT) & ~printed.is_scientific
     # In a fixed width, a minus sign takes the room of a digit.
     implied = np.minimum(last, usual.last_places(values) + (values < 0))
@@ -92,7 +89,7 @@ def _output_formats(log: Log) -> list[list[_Format]]:
     """For each prediction. A column of short numbers, such as all 0, takes the others' format."""
     own = [
         [
-            None if _is_exact(column) and not _is_padded(column, d) else _format_of(column, d)
+            None if _is_exact(column) and not d.is_padded.any() else _format_of(column, d)
             for column, d in zip(logged.values.T, logged.digits, strict=True)
         ]
         for logged in log.predictions
@@ -103,8 +100,9 @@ def _output_formats(log: Log) -> list[list[_Format]]:
 
 def output_rounding(log: Log) -> list[Floats]:
     """For each prediction, an array like its values."""
+    rounding = partial(_rounding, is_open=log.open_line is not None)
     return [
-        np.column_stack(list(map(_rounding, logged.values.T, logged.digits, forms)))
+        np.column_stack(list(map(rounding, logged.values.T, logged.digits, forms)))
         for logged, forms in zip(log.predictions, _output_formats(log), strict=True)
     ]
 

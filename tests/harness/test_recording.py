@@ -100,8 +100,8 @@ def audited(source, file="claims.py", **options):
     return pq.audit(file=file, **options)
 
 
-@pytest.mark.parametrize("folder", ["work", "my-packages", "site-packages/mine"])
-def test_no_verdict_depends_on_the_folder(folder):
+@pytest.mark.parametrize("file", ["a/b.py", "my-packages/b.py", "site-packages/b.py", "a/numpy.py"])
+def test_no_verdict_depends_on_the_name_of_a_folder_or_a_file(file):
     source = """
         from math import log1p
         import prequent as pq
@@ -116,7 +116,7 @@ def test_no_verdict_depends_on_the_folder(folder):
 
         pq.Claim("c", lambda x: (checked(x), x + 0.1), over={"x": (0, 1)}, budget=3)
     """
-    result = audited(source, f"{folder}/claims.py", prove=True)["c"]
+    result = audited(source, file, prove=True)["c"]
     assert (result.verdict, result.detail.splitlines()[1]) == ("proved", "  log1p(x) <= x + 0.1")
 
 

@@ -114,6 +114,7 @@ FAR = {"x": st.floats(0, 60)}
         ({"x": st.floats(10, 20)}, lambda x: (stats.norm.cdf(2 * x), stats.norm.cdf(x))),
         ({"t": st.floats(1, 2)}, lambda t: (LOST, np.exp(-1100 * t))),
         (UNIT, lambda x: (Fraction(1, 3), THIRD)),
+        (UNIT, lambda x: (Fraction(1, 3) * x, THIRD * x)),
         # These are true until the floats give out.
         (FAR, lambda x: (stats.norm.sf(x), stats.norm.sf(x**2 / 45))),
         (FAR, lambda x: (1 - stats.norm.cdf(x), 1 - stats.norm.cdf(x**2 / 12))),
@@ -167,6 +168,7 @@ def test_a_false_claim_whose_failure_floats_cannot_show_is_undecided(cases, side
         (DEEP, lambda x: (overflowing_softplus(float(x)), x + 1)),
         (UNIT, lambda x: (x * x / 2, np.linalg.slogdet(np.eye(2) + np.full((2, 2), x * x))[1])),
         (UNIT, lambda x: (integrate.quad(lambda t: np.exp(-t), 0, x)[0], x)),
+        ({"x": st.floats(0, 900)}, lambda x: (stats.chi2.sf(x, 4), (1 + x / 2) * np.exp(-x / 2))),
         (UNIT, unrecorded(lambda x: (x / 2, math.log(1 + x)))),
         (UNIT, unrecorded(lambda x: (0, math.exp(x) - 1 - x))),
         (
@@ -398,6 +400,10 @@ def holder(x, y):
         (legendre, [{"p": p, "q": p} for p in np.linspace(0.05, 0.95, 19).tolist()]),
         (lambda a: (decay(a), np.exp(-a)), [{"a": a} for a in (0.5, 1.5, 3.0)]),
         (projection, [{"g": a["a"] + np.diag([1e-11, 0, 0])} for a in singular_matrices()]),
+        (
+            lambda p: (stats.binom.sf(173, 194, p), math.comb(194, 174) * p**87 * p**87),
+            [{"p": p} for p in np.linspace(0.0138, 0.0145, 15).tolist()],
+        ),
         (holder, [{"x": 0.5, "y": y} for y in (1e-262, *np.linspace(2e-54, 9e-54, 9).tolist())]),
     ],
 )

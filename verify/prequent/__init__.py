@@ -4,6 +4,7 @@ Names are imported on first use, so that `prequent --help` loads no numerics, an
 party's learner loads no compiler.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from .measure.rates import rates as rates
 
 __version__ = "0.1.0"
+# A user's file that has changed since then may no longer be what their program imported.
+IMPORTED_AT = time.time()
 
 _NAMES = {
     "prequent_reference.models": (

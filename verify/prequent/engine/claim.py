@@ -2,12 +2,14 @@
 
 import inspect
 import math
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from numbers import Real
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
@@ -202,6 +204,7 @@ class Claim:
         return replace(worst, note=f"{worst.note}, from {experiment.draws:,} draws", sampled=True)
 
 
+_HARNESS = os.fspath(Path(__file__).parents[1]) + os.sep
 # For each module, the code of its latest run and the claims that were built during it.
 _BUILT: WeakKeyDictionary[ModuleType, tuple[CodeType, list[Claim]]] = WeakKeyDictionary()
 
@@ -211,7 +214,7 @@ def _note_builder(claim: Claim) -> None:
     callers = (f for f in frames if f.f_globals.get("__name__") not in (__name__, "dataclasses"))
     for depth, frame in enumerate(callers):
         name = str(frame.f_globals.get("__name__"))
-        if depth == 0 and name.partition(".")[0] == "prequent":
+        if depth == 0 and frame.f_code.co_filename.startswith(_HARNESS):
             return  # Such as a check of the gate.
         if frame.f_code.co_name == "<module>" and (module := sys.modules.get(name)):
             code, built = _BUILT.get(module, (None, []))
@@ -312,6 +315,7 @@ def decisive(comparisons: Comparisons, size: float = 0.0) -> Comparison:
     return replace(
         worst,
         size=own,
+        tied_at=max(c.tied_at for c in seen),
         unresolved=next(filter(None, (c.unresolved for c in seen)), ""),
         constant=max(filter(None, (c.constant for c in seen)), default=None),
         compared=frozenset().union(*(c.compared for c in seen)),

@@ -295,7 +295,8 @@ class Examination:
             return _open(shown, float(excess), f"but the doubt in left - right is {doubt}")
         if floats.verdict == Verdict.HOLDS and not floats.has_floats:
             return floats
-        return replace(_open(shown, 0.0, "a tie within rounding"), unresolved="")
+        tied_at = 0.0 if least > 0 else shown.size
+        return replace(_open(shown, 0.0, "a tie within rounding"), unresolved="", tied_at=tied_at)
 
     def _on_every_path(self, place: int, generous: bool) -> _Bounds | None:
         """Where exact arithmetic may branch otherwise than floats did, it is recorded again."""

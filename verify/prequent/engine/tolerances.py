@@ -77,9 +77,6 @@ UNIT_ROUNDOFF_32 = 2.0**-24
 LARGE_OUTCOME = 30.0
 # Past this u * condition, a textbook filter has no digits to speak of.
 HOPELESS = 1e-3
-# Beyond the well-conditioned range, right algebra can lose up to about u * condition^2. An error
-# between the tolerance and that may be a fault or mere fragility, and is undecided.
-FRAGILE_POWER = 2.0
 # The stress grade "ordinary" is the textbook covariance form's, in multiples of u * condition.
 ORDINARY_MULTIPLE = 10.0
 # The trapezoid rule on a smooth density, which the learner's own rounding dominates.

@@ -29,7 +29,6 @@ from .tracing import (
     plain,
 )
 
-_ENGINE = sampling.__package__
 _LIBRARIES = ("math", "numpy", "scipy", "prequent_reference")
 _FLOAT_TYPES = (np.float64, "float", "float64")
 _Function = Callable[..., Any]
@@ -62,7 +61,7 @@ def callee(function: Any) -> Any:
         return _library(function, module)
     if hasattr(function, "cache_info"):
         return partial(_cached, function)
-    if module.startswith(str(_ENGINE)):
+    if module.rpartition(".")[0] == sampling.__package__:  # The harness, as in `at_most`.
         return function
     if isinstance(function, FunctionType):
         return rewritten(function, _HOOKS)
@@ -101,9 +100,7 @@ def _library(function: _Function, module: str, way: _Function | None = None) -> 
         recorded = way and (lambda arguments, options: way(*arguments, **options))
         result = recording.follow(name, on_floats, recorded, arguments, options)
         if solves and len(recording.calls) > before:
-            recording.calls[-1].tolerance = tolerance
-            if any(map(_is_callback, given)):
-                recording.calls[-1].again = None
+            recording.calls[-1].tolerance, recording.calls[-1].again = tolerance, None
         return result
 
     return call

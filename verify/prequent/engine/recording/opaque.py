@@ -46,8 +46,8 @@ class Opaque:
     """A call, by the numbers in its arguments and in its results.
 
     Attributes:
-        again: Gives the results for other arguments. A call that was given a function has none,
-            since what that refers to may have changed.
+        again: Gives the results for other arguments. A solver has none, since its tolerance
+            covers its noise, and the function that it was given may since have changed.
         tolerance: For a solver, its absolute and relative error at the most.
         is_library: If not, it is the user's code, which is likelier to lose digits unseen.
     """
@@ -208,15 +208,20 @@ class Opaque:
 
     @cached_property
     def _coarseness(self) -> Floats:
-        """Relative noise over long moves of extreme arguments, whose powers may be subnormal."""
-        is_extreme = np.abs(self._logs) > math.log(_MILDER[0])
+        """Relative noise over long moves, where a number on the way may have been subnormal."""
+        is_minute = (self._values != 0) & (np.abs(self._values) < math.sqrt(sys.float_info.min))
+        is_extreme = np.abs(self._logs) > (0 if is_minute.any() else math.log(_MILDER[0]))
+
+        if not is_extreme.any():
+            return np.zeros(len(self.results))
 
         def along(share: float) -> Floats:
             point = np.where(is_extreme, shrunk(self._at, share), self._at)
-            return np.log(np.abs(self._values_at(point)) + sys.float_info.min)
+            return np.log(np.abs(self._values_at(point)))
 
-        found = noise(along, _LONG_STEP) if is_extreme.any() else np.zeros(len(self.results))
-        return tolerances.NOISE_MULTIPLE * np.nan_to_num(found)
+        is_underflowing = (along(10 * _LONG_STEP) == -np.inf) & (self._values != 0)
+        found = tolerances.NOISE_MULTIPLE * np.nan_to_num(noise(along, _LONG_STEP))
+        return np.where(is_underflowing, np.inf, found)
 
 
 def _are(numbers: Sequence[Any], kind: Any) -> Mask:

@@ -34,11 +34,10 @@ def closer_error(formula: Formula, xs: Rows, ys: Floats, gap: float) -> float:
 
 
 def _noise(formula: Formula, xs: Rows, ys: Floats, step: float) -> float:
-    fields = stored_fields(formula.model)
-    real = {name: value for name, value in fields.items() if _is_real(value)}
-    for moved in (real, {}):  # A model may refuse, say, chances that no longer sum to 1.
+    # A model may refuse, say, chances that no longer sum to 1.
+    for fields in (stored_fields(formula.model), {}):
         with suppress(Exception):
-            found = float(noise(partial(_moved_loss, formula, xs, ys, moved), step))
+            found = float(noise(partial(_moved_loss, formula, xs, ys, fields), step))
             if math.isfinite(found):
                 return found
     return 0.0
@@ -47,21 +46,19 @@ def _noise(formula: Formula, xs: Rows, ys: Floats, step: float) -> float:
 def _moved_loss(
     formula: Formula, xs: Rows, ys: Floats, fields: dict[str, Any], share: float
 ) -> Number:
-    model = formula.model.replace(**{name: _shrunk(value, share) for name, value in fields.items()})
+    model = formula.model.replace(**_shrunk(fields, share))
     return Formula(model, formula.method).last_loss(
         xs if formula.x_space.is_discrete else _shrunk(xs, share),
         ys if formula.y_space.is_discrete else _shrunk(ys, share),
     )
 
 
-def _is_real(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return bool(value) and all(map(_is_real, value))
-    return bool(np.asarray(value).dtype.kind == "f")
-
-
 def _shrunk(value: Any, share: float) -> Any:
+    """Its floats are moved, at any depth."""
+    if isinstance(value, dict):
+        return {key: _shrunk(item, share) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_shrunk(item, share) for item in value)
-    moved = shrunk(np.asarray(value), share)
-    return moved if isinstance(value, np.ndarray) else moved.item()
+        return getattr(value, "_make", type(value))(_shrunk(item, share) for item in value)
+    if np.asarray(value).dtype.kind != "f":
+        return value
+    return shrunk(value, share) if isinstance(value, np.ndarray) else shrunk(value, share).item()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import betaln
 
 from prequent_reference.models.validation import Floats
 
@@ -23,9 +23,17 @@ class Pair(NamedTuple):
 
 
 def median_interval(values: Sequence[float] | Floats) -> tuple[float, float] | None:
-    """A 99% interval that assumes nothing about the noise; None if there are too few values."""
+    """A 99% interval that assumes nothing about the noise; None if there are too few values.
+
+    Values are added until the verdict is clear, so the intervals must all hold at once. Each value
+    lies below the median as a fair coin falls. The likelihood of those tosses under a coin of
+    uniformly random bias, over that under the fair one, is a martingale. By Ville's inequality it
+    ever reaches 100 in at most 1% of runs, and what would make it so is no median.
+    """
     ordered, count = np.sort(values), len(values)
-    outside = int((bdtr(np.arange(count), count, 0.5) <= tolerances.TIMING_TAIL).sum())
+    below = np.arange(count // 2)
+    log_ratios = betaln(below + 1, count - below + 1) + count * math.log(2)
+    outside = int((log_ratios >= -math.log(2 * tolerances.TIMING_TAIL)).sum())
     return (float(ordered[outside - 1]), float(ordered[-outside])) if outside else None
 
 

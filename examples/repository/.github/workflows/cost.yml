@@ -19,16 +19,15 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The base of the pull request must be in the clone.
+          fetch-depth: 2 # The pull request merged into its base, and the parents of that merge.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - run: ': "${PREQUENT:?Set the repository variable PREQUENT, as the README says}"'
       - run: pip install -r benchmarks/requirements.txt -e .
       - run: prequent check adapter.py:Ridge --model ridge
-      - run: prequent cost adapter.py:Ridge --model model.toml --against "$BASE"
-        env:
-          BASE: ${{ github.event.pull_request.base.sha }}
+      # The event's base.sha can be older, and others' commits would then be charged to this one.
+      - run: prequent cost adapter.py:Ridge --model model.toml --against HEAD^1
 
   history:
     if: github.event_name == 'push'

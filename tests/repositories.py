@@ -1,5 +1,7 @@
 """A small git repository, whose learner counts its own work."""
 
+import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -52,3 +54,15 @@ def commit(folder="."):
     git("init", "-q", "-b", "main", folder=folder)
     git("add", "-A", folder=folder)
     git("commit", "-qm", "A commit", folder=folder)
+
+
+def install(source=None, package="lib"):
+    """As `pip install` leaves it, with a record of where it came from."""
+    site = Path("../site-packages").resolve()
+    if source:
+        shutil.copytree(source, site / package)
+    files = "".join(f"{file.relative_to(site)},,\n" for file in site.rglob("*.py"))
+    write(site / "lib-1.dist-info/RECORD", files)
+    write(site / "lib-1.dist-info/METADATA", "Name: lib\nVersion: 1\n")
+    write(site / "lib-1.dist-info/direct_url.json", json.dumps({"url": Path.cwd().as_uri()}))
+    return site

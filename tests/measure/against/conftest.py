@@ -14,7 +14,10 @@ def _repository(tmp_path, monkeypatch):
     (tmp_path / "repository").mkdir()
     monkeypatch.chdir(tmp_path / "repository")
     monkeypatch.setattr(timing, "clock", lambda: getattr(sys, "work", 0.0))
-    monkeypatch.setattr(timing, "elapsed", lambda: timing.clock() + getattr(sys, "waited", 0.0))
+    monkeypatch.setattr(timing, "wall", lambda: timing.clock() + getattr(sys, "waited", 0.0))
+    monkeypatch.setattr(timing, "elapsed", timing.wall)
+    monkeypatch.setattr(timing, "clock_of_thread", lambda: 0.0)
+    monkeypatch.setattr(timing, "clock_of_children", lambda: getattr(sys, "delegated", 0.0))
     monkeypatch.setattr(timing, "tick", lambda: 0.0)
     write("adapter.py", ADAPTER)
 
@@ -22,8 +25,8 @@ def _repository(tmp_path, monkeypatch):
 @pytest.fixture
 def against(cli, request, monkeypatch):
     if "several_starts" not in request.fixturenames:  # This clock has no noise to average out.
-        monkeypatch.setattr(comparing, "_FEWEST_STARTS", 1)
-        monkeypatch.setattr(comparing, "_PAIRS", 8)
+        monkeypatch.setattr(comparing, "FEWEST_STARTS", 1)
+        monkeypatch.setattr(comparing, "PAIRS", 11)
 
     def run(*flags, revision="HEAD", learner="adapter.py:Learner"):
         done = cli("cost", learner, "--model", "ridge", "--against", revision, *flags)

@@ -90,8 +90,8 @@ def test_work_that_comes_now_and_then(against, before, after, code):
 def test_rounds_reaches_a_slowdown_that_begins_later(against):
     library()
     commit()
-    library(also=COUNT + "work(self.n > 2000)")
-    assert [against("-k", "round", *more).returncode for more in ([], ["--rounds", 4000])] == [0, 1]
+    library(also=COUNT + "work(self.n > 4000)")
+    assert [against("-k", "round", *more).returncode for more in ([], ["--rounds", 8000])] == [0, 1]
 
 
 def test_a_cache_in_the_module_never_sees_a_row_twice(against):
@@ -180,7 +180,7 @@ def test_from_python_the_old_side_is_fresh_though_the_library_is_imported(monkey
     library(also="self.kept.append(bytes(2000))")
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(comparing, "_FEWEST_STARTS", 1)
+    monkeypatch.setattr(comparing, "FEWEST_STARTS", 1)
     monkeypatch.setattr(survey, "MOST_ROUNDS", 256)
     try:
         learner = __import__("adapter").Learner
@@ -220,8 +220,9 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
     [
         ([1.0] * 12, "holds"),
         ([1.5] * 12, "violated"),
-        ([1.0] * 11 + [5], "holds"),
-        ([1.5] * 11 + [1], "violated"),
+        ([1.0] * 11 + [5], "undecided"),
+        ([1.0] * 15 + [5], "holds"),
+        ([1.5] * 15 + [1], "violated"),
         ([1.1, 1.3] * 6, "undecided"),
         ([1.5] * 7, "undecided"),
         ([0.0] * 12, "undecided"),

@@ -1,16 +1,16 @@
 """Each side runs its own code, or the comparison is refused."""
 
-import json
 import re
-import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from importlib.util import spec_from_file_location
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from repositories import ADAPTER, LIBRARY, commit, git, library, write
+from repositories import ADAPTER, LIBRARY, commit, git, install, library, write
 
 
 def test_old_code_that_runs_in_a_thread_counts(against):
@@ -79,17 +79,6 @@ def test_each_side_imports_its_own_code(against, monkeypatch, old, new, make_imp
     git("rm", "-rq", old)
     library(new, price=2)
     assert "2.00 times the time" in against("-k", "round").text
-
-
-def install(source, package="lib"):
-    """As `pip install` leaves it, with a record of where it came from."""
-    site = Path("../site-packages").resolve()
-    shutil.copytree(source, site / package)
-    files = "".join(f"{file.relative_to(site)},,\n" for file in site.rglob("*.py"))
-    write(site / "lib-1.dist-info/RECORD", files)
-    write(site / "lib-1.dist-info/METADATA", "Name: lib\nVersion: 1\n")
-    write(site / "lib-1.dist-info/direct_url.json", json.dumps({"url": Path.cwd().as_uri()}))
-    return site
 
 
 @pytest.mark.parametrize("old", ["libs/core", "before"])
@@ -205,7 +194,10 @@ def test_a_module_that_a_build_writes_is_named(against):
     commit()
     write("lib/_made.py")
     done = against()
-    assert (done.returncode, "If a build writes it" in done.text) == (2, True), done.text
+    assert (done.returncode, "If a build writes one" in done.text) == (2, True), done.text
+    assert "'_made'" in done.text
+    write(".gitignore", "_made.py")
+    assert "If a build writes one" in against().text
 
 
 def test_a_namespace_package_and_a_module_address(against, monkeypatch):
@@ -259,7 +251,7 @@ def test_a_learner_that_is_wholly_new_is_refused(against):
     assert (done.returncode, "both sides would be the same" in done.text) == (2, True)
     library()
     write("adapter.py", ADAPTER)
-    assert "'lib' is not in the old revision" in against().text
+    assert "at HEAD: the learner could not be run" in against().text
 
 
 def test_a_compiled_extension_is_refused(against):
@@ -288,18 +280,93 @@ def test_an_installed_copy_with_an_extension_is_refused(against, monkeypatch, im
     assert "_fast.so, which was built" in against().text
 
 
-@pytest.mark.parametrize(
-    "reading",
-    [
-        "work(float(open('price').read()))",
-        "work(__import__('runpy').run_path('price.py')['p'])",
-        "__import__('sqlite3').connect('price').close()",
-    ],
-)
+READINGS = [
+    "work(float(open({folder!r} + 'price').read()))",
+    "work(__import__('runpy').run_path({folder!r} + 'price.py')['p'])",
+    "work(*__import__('sqlite3').connect({folder!r} + 'price.db').execute('pragma user_version')"
+    ".fetchone())",
+]
+
+
+def priced_in_files(reading):
+    library(price=0, also=reading)
+    for price in (1, 2):
+        write("price", str(price)), write("price.py", f"p = {price}")
+        with closing(sqlite3.connect("price.db")) as database:
+            database.execute(f"pragma user_version = {price}")
+        if price == 1:
+            commit()
+
+
+@pytest.mark.parametrize("reading", READINGS)
+def test_a_relative_path_leads_to_each_sides_own_file(against, reading):
+    priced_in_files(reading.format(folder=""))
+    assert "2.00 times the time" in against("-k", "round", "--rounds", 20).text
+
+
+@pytest.mark.parametrize("reading", READINGS)
 def test_a_changed_file_that_the_old_code_reads_from_the_working_tree_is_refused(against, reading):
-    library(also=reading)
-    write("price", "1"), write("price.py", "p = 1")
-    commit()
-    write("price", "2"), write("price.py", "p = 2")
-    done = against()
+    priced_in_files(reading.format(folder=f"{Path.cwd()}/"))
+    done = against("-k", "round", "--rounds", 20)
     assert (done.returncode, "the old code reads price" in done.text) == (2, True)
+
+
+def test_a_path_in_the_environment_leads_to_each_sides_own_file(against, monkeypatch):
+    monkeypatch.setenv("PRICES", str(Path("price").resolve()))
+    priced_in_files("work(float(open(__import__('os').environ['PRICES']).read()))")
+    assert "2.00 times the time" in against("-k", "round", "--rounds", 20).text
+
+
+@pytest.mark.parametrize("data", ["new.txt", "ignored/deep/data.txt", "../beside/data.txt"])
+def test_data_that_git_does_not_track_is_there_for_both_sides(against, data):
+    library(also=f"open({data!r}).close()")
+    write(".gitignore", "ignored/")
+    commit()
+    write(data, "kept")
+    done = against("-k", "round", "--rounds", 20)
+    assert (done.returncode, Path(data).read_text()) == (0, "kept"), done.text
+
+
+def test_the_command_may_be_run_from_a_folder_of_the_repository(against, monkeypatch):
+    priced_in_files(READINGS[0].format(folder="../"))
+    monkeypatch.chdir("lib")
+    done = against("-k", "round", "--rounds", 20, learner="../adapter.py:Learner")
+    assert "2.00 times the time" in done.text
+
+
+def test_a_new_adapter_finds_the_old_library_and_its_own_data_from_its_file(against):
+    library("odd/lib")
+    Path("adapter.py").unlink()
+    commit()
+    here = "import pathlib, sys\nHERE = pathlib.Path(__file__).parent\n"
+    uses = "sys.path.append(str(HERE / '../odd'))\n(HERE / 'settings').read_text()"
+    write("tools/adapter.py", here + uses + ADAPTER), write("tools/settings")
+    library("odd/lib", price=2)
+    commit()
+    done = against("-k", "round", revision="HEAD~1", learner="tools/adapter.py:Learner")
+    assert "2.00 times the time" in done.text
+
+
+@pytest.mark.parametrize(("then", "now", "seen"), [(True, False, "2"), (False, True, "1")])
+def test_a_revision_is_checked_out_under_its_own_attributes(against, then, now, seen):
+    library(price=0, also=READINGS[0].format(folder=""))
+    write("price", "1")
+    commit()
+    if then:
+        write(".gitattributes", "price filter=double")
+        commit()
+        Path(".gitattributes").unlink()
+    if now:
+        write(".gitattributes", "price filter=double")
+    git("config", "filter.double.smudge", "sed s/1/2/")
+    write("price", seen)
+    done = against("-k", "round", "--rounds", 20)
+    assert ("1.00 times the time" in done.text, "changed: none" in done.text) == (True, True)
+
+
+def test_old_code_may_ask_git_which_commit_it_is(against):
+    library()
+    asking = "import subprocess\nsubprocess.check_output(['git', 'rev-parse', 'HEAD'])"
+    write("lib/__init__.py", asking)
+    commit()
+    assert against("-k", "round").returncode == 0

@@ -11,6 +11,7 @@ from ...engine.named import Named
 from ...families import Family
 from ...families.common.streams import Stream, synthesise
 from . import timing
+from .lazy import lazy_arrays, wait_for
 
 _POOL = 256
 
@@ -34,7 +35,7 @@ class Run:
 
     def __init__(self, setting: Setting) -> None:
         family, model, make = setting.family, setting.family.model, setting.make.resolve()
-        self.rounds, self._pool = 0, setting.pool
+        self.rounds, self._pool, self._is_lazy = 0, setting.pool, False
         self._spaces = family.x_space, family.y_space
         self._random = np.random.default_rng(setting.seed)
         with journal.calling("make(model)"):
@@ -57,6 +58,11 @@ class Run:
         return [
             (x_space.give(x), y_space.give(y)) for x, y in zip(*self._next(rounds), strict=True)
         ]
+
+    def next_batch(self, rounds: int) -> list[Any]:
+        """The same as the two arguments of `update_many`."""
+        pairs = zip(self._spaces, self._next(rounds), strict=True)
+        return [space.give_many(rows) for space, rows in pairs]
 
     def prepare(self, rounds: int) -> Callable[[], None]:
         """The next rounds, ready to be timed."""
@@ -82,12 +88,13 @@ class Run:
 
     def prepare_batch(self, rounds: int) -> Callable[[], None]:
         """The next rounds as one call of `update_many`, ready to be timed."""
-        first, pairs = self.rounds, zip(self._spaces, self._next(rounds), strict=True)
-        xs, ys = (space.give_many(rows) for space, rows in pairs)
+        first, (xs, ys) = self.rounds, self.next_batch(rounds)
 
         def play() -> None:
             with journal.calling(f"update_many, {self._under}", first):
                 self.learner.update_many(xs, ys)
+                if self._is_lazy:
+                    wait_for(lazy_arrays(self.learner))
 
         return play
 
@@ -99,6 +106,8 @@ class Run:
         """Get further into the stream by the quickest way, with no predictions."""
         if rounds > 0 and self.takes_batches:
             self.prepare_batch(rounds)()
+            wait_for(pending := lazy_arrays(self.learner))
+            self._is_lazy = bool(pending)
         elif rounds > 0:
             next_round = journal.current().next_round
             with journal.calling(f"update, {self._under}", self.rounds):

@@ -2,11 +2,13 @@
 
 import gc
 import math
-import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import psutil
 
 from ...engine import Result, Verdict
 from .verdicts import Growth, Pair
@@ -27,11 +29,35 @@ def clock() -> float:
     return time.process_time()
 
 
+def clock_of_thread() -> float:
+    return time.thread_time()
+
+
+def wall() -> float:
+    return time.perf_counter()
+
+
+def queued() -> float:
+    """How long this thread has queued for a core. Only Linux tells."""
+    return int(_SCHEDULER.read_text().split()[1]) / 1e9 if _SCHEDULER.exists() else 0.0
+
+
 def elapsed() -> float:
-    """The wall clock, less the time that this thread has queued for a core. Only Linux tells."""
-    if sys.platform != "linux" or not _SCHEDULER.exists():
-        return clock()
-    return time.perf_counter() - int(_SCHEDULER.read_text().split()[1]) / 1e9
+    """The wall clock, less the time in that queue."""
+    while True:  # A turn in the queue between the two readings would set this clock back.
+        before, now = queued(), wall()
+        if queued() == before:
+            return now - before
+
+
+def clock_of_children() -> float:
+    """The CPU time of the processes that this one has started, and of theirs."""
+    me = psutil.Process()
+    total: float = sum(me.cpu_times()[2:4])  # Those that have ended.
+    for child in me.children(recursive=True):
+        with suppress(psutil.Error):
+            total += sum(child.cpu_times()[:4])
+    return total
 
 
 def tick() -> float:

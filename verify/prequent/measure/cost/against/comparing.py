@@ -21,18 +21,18 @@ from ....engine.runner import Progress, new_workers
 from ....engine.task import matches
 from ....families import Choice
 from . import revision
-from .counterparts import why_not_to_borrow
-from .findings import MEASURES, Limit, on_predictions
-from .provenance import changed_files, objection
-from .side import Learner, LearnerFailed, Request, Side, is_a_side
-from .survey import Block, Timing, choose_block
-from .trees import Trees
+from .checkouts import Refusal, Trees
+from .findings import MEASURES, MEMORY, Limit, on_predictions
+from .inherited import RAN
+from .methods import ROUND, Timing
+from .provenance import changed_files, check_provenance, files_used
+from .side import Introduction, Learner, Request, Side, is_a_side
+from .survey import Block, choose_block
 
 SLOWDOWN = 1.2
 # Two processes of the same code differ by a few percent, so each pair of them gives only a few
-# pairs of timings. More are started while a verdict is open and there is time.
-_PAIRS, _FEWEST_STARTS, _MOST_STARTS, _PATIENCE = 4, 3, 30, 15.0
-_TIMED = ("time_a_round", "update_many")
+# pairs of timings. More are started while a verdict is open, for so many seconds.
+PAIRS, FEWEST_STARTS, _MOST_STARTS, _PATIENCE = 4, 3, 30, 30.0
 # A learner that keeps a random amount is accused by chance less than once in C(12, 6) = 924 times.
 _MEMORY_RUNS = 6
 _FEWEST_COMPARED, _MOST_COMPARED = 16, 64
@@ -62,11 +62,8 @@ def compare(
     if not models.is_own:  # It is drawn once, and not by each of the processes.
         models = Choice.of(models.some(1)[0].model)
     with tempfile.TemporaryDirectory(prefix="prequent-") as scratch:
-        old = Path(scratch).resolve() / "revision"
-        revision.export(repository, commit, old)
-        trees = Trees(repository, old, revision.projects_in(repository, old))
-        request = Request(trees, make.address, cloudpickle.dumps(models), seed, _a_processor())
-        comparison = _Comparison(request, limit, timeout)
+        trees = Trees.of(repository, commit, Path(scratch).resolve())
+        comparison = _Comparison(trees, make.address, models, seed, limit, timeout)
         results = comparison.results(wanted, progress) if wanted else []
     settings = {"learner": make.address, "model": comparison.model, "commit": commit}
     return Report("cost", results, settings, scope=tuple(comparison.remarks))
@@ -80,11 +77,41 @@ def _a_processor() -> int | None:
 
 
 class _Comparison:
-    def __init__(self, request: Request, limit: Limit, timeout: float | None) -> None:
-        self.request, self.limit, self.timeout = request, limit, timeout
+    def __init__(
+        self,
+        trees: Trees,
+        address: str,
+        models: Choice,
+        seed: int,
+        limit: Limit,
+        timeout: float | None,
+    ) -> None:
+        self.trees, self.limit, self.timeout = trees, limit, timeout
         self.model, self.remarks = "", list[str]()
+        self._borrowed: dict[str, Path] = {}
+        pickled, own = cloudpickle.dumps(models), models.named.address or ""
+        self._new = Request(trees.checkout(trees.new), address, pickled, None, seed, _a_processor())
+        self._old = self._new._replace(
+            address=self._at_revision(address, "adapter"),
+            model=self._at_revision(own, "model") if ".py:" in own else None,
+            checkout=trees.checkout(trees.old),
+        )
+        self._workloads: dict[str, str] = {}
         self._blocks: dict[str, Block] = {}
-        self._pairs: dict[str, list[tuple[float, float]]] = {name: [] for name in _TIMED}
+        self._pairs: dict[str, list[tuple[float, float]]] = {name: [] for name in MEASURES}
+
+    def _at_revision(self, address: str, role: str) -> str:
+        if found := self.trees.counterpart(address):
+            return found
+        if role == "adapter":
+            self.trees.check_is_adapter(address)
+        self.remarks.append(
+            f"{address} is not in {self.limit.revision}, so both sides used the working "
+            f"tree's {role}, and its own code was not compared."
+        )
+        borrowed = self.trees.borrow(address)
+        self._borrowed[role] = Path(borrowed.rpartition(":")[0])
+        return borrowed
 
     def results(self, wanted: Sequence[str], progress: Progress | None) -> list[Result]:
         start = time.monotonic()
@@ -93,81 +120,93 @@ class _Comparison:
             timed = [measure for measure in wanted if measure not in found]
             self._time(*sides, timed)
         for starts in range(1, _MOST_STARTS + 1):
-            found |= {m: self.limit.of_times(m, self._pairs[m], self._blocks[m]) for m in timed}
-            timed = [m for m in timed if starts < _FEWEST_STARTS or self.limit.is_open(found[m])]
+            for measure in timed:
+                block = self._blocks[self._workloads[measure]]
+                found[measure] = self.limit.of_times(measure, self._pairs[measure], block)
+            if starts <= FEWEST_STARTS:
+                deadline = time.monotonic() + _PATIENCE
+            if starts >= FEWEST_STARTS:
+                timed = [measure for measure in timed if self.limit.is_open(found[measure])]
             if progress:
                 progress(len(wanted) - len(timed), len(wanted), [found[(timed or wanted)[0]]])
-            late = starts >= _FEWEST_STARTS and time.monotonic() - start > _PATIENCE
-            if late or not timed or starts == _MOST_STARTS:
+            # A method that has become slow leaves cold caches to the others, which stay open.
+            failed = any(result.verdict == Verdict.VIOLATED for result in found.values())
+            most = 2 * FEWEST_STARTS if failed else _MOST_STARTS
+            if not timed or time.monotonic() > deadline or starts >= most:
                 break
             with self._sides() as sides:
                 for side in sides:
                     side.ask(Learner.introduce)
+                    for workload in self._workloads_of(timed):
+                        side.ask(partial(Learner.warm, workload=workload))
                 self._time(*sides, timed)
+        changed = changed_files(self.trees, self._new.checkout, self._old.checkout)
+        more = f" and {len(changed) - _LISTED} more" if len(changed) > _LISTED else ""
+        listed = ", ".join(changed[:_LISTED]) + more if changed else "none"
+        self.remarks.append(f"Of the files that the learner uses, these have changed: {listed}.")
         seconds = (time.monotonic() - start) / len(wanted)
         return [replace(found[measure], seconds=seconds) for measure in wanted]
 
     @contextmanager
     def _sides(self) -> Iterator[tuple[Side, Side]]:
-        request, trees = self.request, self.request.trees
-        with new_workers() as ours, new_workers() as theirs:
-            new = Side("in the working tree", request, trees.new, ours, self.timeout)
-            yield new, Side(f"at {self.limit.revision}", request, trees.old, theirs, self.timeout)
+        """What they used is checked at the end, since code may import more as it goes."""
+        borrowed = set(self._borrowed.values())
+        check = partial(check_provenance, self.trees, self._new.checkout, self._old.checkout)
+        try:
+            with new_workers() as ours, new_workers() as theirs:
+                new = Side("in the working tree", self._new, ours, self.timeout)
+                yield new, Side(f"at {self.limit.revision}", self._old, theirs, self.timeout)
+        except CodeError:  # It may have failed for want of what a build makes.
+            check(borrowed)
+            raise
+        check(borrowed)
+
+    def _introduce(self, new: Side, old: Side) -> tuple[Introduction, Introduction]:
+        """Having shown that the old side runs some of the revision's code."""
+        ours, is_new = new.ask(Learner.introduce), "adapter" in self._borrowed
+        # A new adapter may be the whole learner, which the revision's code only helps to set up.
+        in_rounds = old.ask(Learner.files_of_rounds) if is_new else set()
+        theirs = old.ask(Learner.introduce)
+        ran = files_used(self._old.checkout, RAN, but=theirs.process if is_new else None)
+        ran |= {Path(file).resolve() for file in in_rounds}
+        if not any(self.trees.old in file.parents for file in ran - {*self._borrowed.values()}):
+            raise Refusal(
+                "none of the learner's code is in that revision, so both sides would be the same"
+            )
+        return ours, theirs
 
     def _examine(self, new: Side, old: Side, wanted: Sequence[str]) -> dict[str, Result]:
-        """Show that the comparison is fair, and give the results that need no timing."""
-        trees = self.request.trees
-        try:
-            ours = new.ask(Learner.introduce)
-        except LearnerFailed:  # It may have failed for want of an extension that is installed.
-            self._refuse(objection(trees, new.ask(Learner.provenance), None, set()))
-            raise
-        self._refuse(objection(trees, new.ask(Learner.provenance), None, set()))
-        theirs = old.ask(Learner.introduce)
-        if self.request.address in theirs.borrowed:
-            self._refuse(why_not_to_borrow(trees, self.request.address))
+        """Choose the blocks, and give the results that need no timing."""
+        ours, theirs = self._introduce(new, old)
         if ours.rows != theirs.rows:
-            self._refuse("the model's class has changed, and gives other streams there")
-        self.model, found = ours.model, {}
-        self._blocks["time_a_round"] = block = self._block(new, old, "time_a_round")
-        if "memory" in wanted:
-            found["memory"] = self._memory(new, old, block.rounds)
-        if not (ours.takes_batches and theirs.takes_batches):
-            owners = (
-                "only one version has"
-                if ours.takes_batches != theirs.takes_batches
-                else "the learner has no"
-            )
-            pending = self.limit.pending("update_many", f"{owners} update_many")
-            found["update_many"] = replace(pending, verdict=Verdict.SKIPPED)
-        elif "update_many" in wanted:
-            self._blocks["update_many"] = self._block(new, old, "update_many")
-        self._check_provenance(new, old, theirs.borrowed)
+            raise Refusal("the model's class has changed, and gives other streams there")
+        self.model, self._workloads, found = ours.model, ours.workloads, {}
+        for measure in dict.fromkeys([ROUND, *wanted]):
+            if measure == MEMORY:
+                found[measure] = self._memory(new, old, self._blocks[ROUND].rounds)
+            elif lack := self._lack(measure, (new, ours), (old, theirs)):
+                found[measure] = replace(self.limit.pending(measure, lack), verdict=Verdict.SKIPPED)
+            elif (workload := self._workloads[measure]) not in self._blocks:
+                self._blocks[workload] = self._block(new, old, workload)
+        block = self._blocks[ROUND]
         rounds = min(max(_FEWEST_COMPARED, block.rounds), _MOST_COMPARED)
         question = partial(Learner.predictions, rounds=rounds)
         self.remarks.append(on_predictions(*(side.ask(question) for side in (new, new, old))))
+        self.remarks.append(f"No stream went past round {block.surveyed:,}; --rounds goes further.")
         return found
 
-    def _check_provenance(self, new: Side, old: Side, borrowed: Sequence[str]) -> None:
-        """After the longest runs, since code may import more as it goes."""
-        trees = self.request.trees
-        shared = {Path(address.rpartition(":")[0]).resolve() for address in borrowed}
-        ours, theirs = new.ask(Learner.provenance), old.ask(Learner.provenance)
-        self._refuse(objection(trees, ours, theirs, shared))
-        for address in borrowed:
-            role = "adapter" if address == self.request.address else "model"
-            self.remarks.append(
-                f"{address} is not in {self.limit.revision}, so both sides used the working "
-                f"tree's {role}, and its own code was not compared."
-            )
-        changed = [n for n in changed_files(trees, ours, theirs) if trees.new / n not in shared]
-        more = f" and {len(changed) - _LISTED} more" if len(changed) > _LISTED else ""
-        listed = ", ".join(changed[:_LISTED]) + more if changed else "none"
-        self.remarks.append(f"Of the files that the learner uses, these have changed: {listed}.")
-
-    def _refuse(self, reason: str) -> None:
-        if reason:
-            raise CodeError(f"cannot compare with {self.limit.revision}", reason)
+    def _lack(self, measure: str, *sides: tuple[Side, Introduction]) -> str:
+        """Why it cannot be timed, if it cannot. A method must have one workload on both sides."""
+        workloads = [about.workloads.get(measure) for _, about in sides]
+        if all(workloads) and len(set(workloads)) > 1:
+            self._workloads[measure] = measure
+        has = [
+            workload and side.ask(partial(Learner.warm, workload=workload))
+            for (side, _), workload in zip(sides, workloads, strict=True)
+        ]
+        if all(has):
+            return ""
+        return "only one version has this method" if any(has) else "the learner has no such method"
 
     def _memory(self, new: Side, old: Side, rounds: int) -> Result:
         question = partial(Learner.memory, rounds=rounds)
@@ -178,27 +217,32 @@ class _Comparison:
             )
         return self.limit.of_memory(ours, theirs, rounds)
 
-    def _block(self, new: Side, old: Side, measure: str) -> Block:
+    def _block(self, new: Side, old: Side, workload: str) -> Block:
         turns = itertools.count()
 
-        def play(rounds: int, afresh: bool) -> tuple[Timing, Timing]:
-            return _in_turn(new, old, measure, rounds, next(turns), afresh)
+        def play(rounds: int, afresh: bool, on_wall: bool) -> tuple[Timing, Timing]:
+            return _in_turn(new, old, next(turns), workload, rounds, afresh, on_wall)
 
-        return choose_block(play, self.limit.rounds)
+        return choose_block(play, workload, self.limit.rounds, self.limit.slowdown)
+
+    def _workloads_of(self, measures: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(self._workloads[measure] for measure in measures))
 
     def _time(self, new: Side, old: Side, measures: Sequence[str]) -> None:
-        for measure in measures:
-            block = self._blocks[measure]
-            for turn in range(_PAIRS):
-                ours, theirs = _in_turn(new, old, measure, block.rounds, turn, afresh=True)
-                self._pairs[measure].append((block.seconds(ours), block.seconds(theirs)))
+        for workload, turn in itertools.product(self._workloads_of(measures), range(PAIRS)):
+            block = self._blocks[workload]
+            pair = _in_turn(new, old, turn, workload, block.rounds, True, block.on_wall)
+            for measure in (m for m in measures if self._workloads[m] == workload):
+                ours, theirs = (side.seconds[measure] / max(1, side.units) for side in pair)
+                self._pairs[measure].append((ours, theirs))
 
 
 def _in_turn(
-    new: Side, old: Side, measure: str, rounds: int, turn: int, afresh: bool
+    new: Side, old: Side, turn: int, workload: str, rounds: int, afresh: bool, on_wall: bool
 ) -> tuple[Timing, Timing]:
     """Each goes first in turn, so that a drift in the machine's speed favours neither."""
-    in_batches = measure == "update_many"
-    question = partial(Learner.time, rounds=rounds, in_batches=in_batches, afresh=afresh)
+    question = partial(
+        Learner.time, workload=workload, rounds=rounds, afresh=afresh, on_wall=on_wall
+    )
     taken = {side: side.ask(question) for side in (new, old)[:: (-1) ** turn]}
     return taken[new], taken[old]

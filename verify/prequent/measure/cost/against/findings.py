@@ -11,15 +11,19 @@ from prequent_reference.models.validation import Floats
 
 from ....engine import Comparison, Result, Verdict, tolerances
 from ..verdicts import median_interval
+from .methods import BATCHES, CONSTRUCTOR, METHODS, ROUND
 from .survey import Block
 
 # The bytes that a learner holds, and the most that were in use.
 Sizes: TypeAlias = tuple[int, int]
+MEMORY = "memory"
 _SUBJECTS = {
-    "time_a_round": "The time of a round",
-    "update_many": "The time of update_many",
-    "memory": "The learner's memory",
+    ROUND: "The time of a round",
+    **{method: f"The time of {method}" for method in METHODS},
+    CONSTRUCTOR: "The time of making a learner",
+    MEMORY: "The learner's memory",
 }
+_UNITS = {ROUND: "round", BATCHES: "row"}
 MEASURES = tuple(_SUBJECTS)
 
 
@@ -46,23 +50,25 @@ class Limit:
         )
 
     def of_times(self, measure: str, pairs: Sequence[tuple[float, float]], block: Block) -> Result:
-        """Each pair is the new and the old seconds for this block of one stream."""
+        """Each pair is the new and the old seconds a call, in this block of one stream."""
         new, old = np.array(pairs).T
         interval = median_interval(new / old) if min(new.min(), old.min()) > 0 else None
         if interval is None:
             return self.pending(measure, "too few timings, or too coarse a clock")
         (low, high), ratio = interval, float(np.median(new / old))
-        ours, theirs = (f"{1e6 * np.median(side) / block.rounds:,.2f} us" for side in (new, old))
+        ours, theirs = (f"{1e6 * np.median(side):,.2f} us" for side in (new, old))
         note = (
-            f"{_change(ratio, high < 1)} ({low:.2f} to {high:.2f}, 99% interval): {ours} a round, "
-            f"and {theirs} at {self.revision}, over the first {block.rounds:,} rounds"
+            f"{_change(ratio, high < 1)} ({low:.2f} to {high:.2f}, 99% interval): {ours} a "
+            f"{_UNITS.get(measure, 'call')}, and {theirs} at {self.revision}"
         )
+        if measure != CONSTRUCTOR:
+            note += f", over the first {block.rounds:,} rounds"
         if block.surveyed > block.rounds:
             note += f"; one run of {block.surveyed:,} was alike"
-        if block.counts_waiting:
-            note += ". The learner waits for something, and that time is counted"
+        if block.on_wall:
+            note += ". This is wall time, so any waiting is counted"
         # The old side's next spike may lie just past the end of the block.
-        least = low * (1 - block.one_off)
+        least = low * (1 - block.one_off.get(measure, 0.0))
         if least <= self.slowdown < low:
             note += ". One slow round could explain that, so time more with --rounds"
         comparison = Comparison((least + high) / 2, self.slowdown, (high - least) / 2, note)
@@ -86,7 +92,7 @@ class Limit:
         if low <= self.slowdown < high:
             note += f". It varies from run to run, from {low:.2f} to {high:.2f} times as much"
         comparison = Comparison((low + high) / 2, self.slowdown, (high - low) / 2, note)
-        return self._judged("memory", comparison, _growth(ours, theirs), len(new))
+        return self._judged(MEMORY, comparison, _growth(ours, theirs), len(new))
 
     def _judged(self, measure: str, comparison: Comparison, ratio: float, cases: int) -> Result:
         result = self.pending(measure, comparison.note)
@@ -111,24 +117,28 @@ def _change(ratio: float, surely_less: bool) -> str:
 
 
 def _first_difference(ours: Sequence[Floats], theirs: Sequence[Floats]) -> tuple[int, float] | None:
-    """Its round, and the largest difference in any round, beside the numbers' own size."""
+    """Its round, and the largest difference in any round, beside 1 or the numbers' own size."""
     gaps = []
     for a, b in zip(ours, theirs, strict=True):
         if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
             gaps.append(0.0 if np.array_equal(a, b, equal_nan=True) else math.inf)
         else:
-            gaps.append(float(np.abs(a - b).max() / (np.abs([a, b]).max() or 1.0)))
+            gaps.append(float(np.abs(a - b).max() / np.abs([a, b]).max(initial=1.0)))
     rounds = np.flatnonzero(np.array(gaps) > tolerances.FORMULA)
     return (int(rounds[0]) + 1, max(gaps)) if len(rounds) else None
 
 
-def on_predictions(new: Sequence[Floats], again: Sequence[Floats], old: Sequence[Floats]) -> str:
+def on_predictions(
+    new: Sequence[Floats] | None, again: Sequence[Floats] | None, old: Sequence[Floats] | None
+) -> str:
     """`again` is a second run of the new version."""
+    if new is None or again is None or old is None:
+        return "The predictions could not be read, so were not compared. Try `prequent check`."
     if (difference := _first_difference(new, old)) is None:
         return f"The two versions make the same predictions over {len(new)} rounds, up to rounding."
     if _first_difference(new, again):
         return "The learner is random, so the two versions' predictions could not be compared."
     return (
-        f"The two versions' predictions differ, from round {difference[0]} and by up to "
-        f"{difference[1]:.1e} of their size. `prequent check` can say which is right."
+        f"The two versions' predictions differ, from round {difference[0]}, and their losses or "
+        f"means by up to {difference[1]:.1e}. `prequent check` can say which is right."
     )

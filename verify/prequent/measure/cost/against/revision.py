@@ -2,11 +2,11 @@
 
 import os
 import subprocess
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from prequent_reference.models.validation import InputError
-
-from .trees import BUILD_FILES
 
 # Any of these would make git write into the repository, run the user's hooks, or leave files out.
 _SETTINGS = (
@@ -71,32 +71,35 @@ def commit_of(repository: Path, revision: str) -> str:
 
 
 def export(repository: Path, commit: str, folder: Path) -> None:
-    """With its submodules, where they are checked out. `git archive` would obey export-ignore."""
-    index = folder.with_name(f"{folder.name}.index")
+    """As `git worktree` would, which however writes in the repository. Submodules come too."""
     folder.mkdir(parents=True, exist_ok=True)
+    with suppress(_GitFailed):  # This is only for code that asks git which version it is.
+        _git(folder, "clone", "--shared", "--no-checkout", "--template=", str(repository), ".")
+        _git(folder, "update-ref", "--no-deref", "HEAD", commit)
+    index = folder / ".git" / "index"
+    index.parent.mkdir(exist_ok=True)
     try:
-        _git(repository, "read-tree", commit, index=index)
-        _git(repository, "checkout-index", "--all", f"--prefix={folder}{os.sep}", index=index)
-        entries = _git(repository, "ls-files", "--stage", "-z", index=index).split("\0")
+        # The repository's own settings define the filters, and the folder's files choose them.
+        home = _git(repository, "rev-parse", "--absolute-git-dir")
+        git = partial(_git, folder, f"--git-dir={home}", f"--work-tree={folder}", index=index)
+        git("read-tree", commit)
+        git("checkout-index", "--all", "--index")
+        entries = git("ls-files", "--stage", "-z").split("\0")
     except _GitFailed as error:
         problem = f"the files of {commit[:12]} could not be read from {repository}: {error}"
         raise InputError("against", problem) from None
-    index.unlink()
     for entry in filter(lambda entry: entry.startswith(_SUBMODULE), entries):
         about, path = entry.split("\t", 1)
         if (repository / path / ".git").exists():
             export(repository / path, about.split()[1], folder / path)
 
 
-def projects_in(repository: Path, exported: Path) -> tuple[Path, ...]:
-    """The folders that have a build file in either tree, from the top down."""
-    patterns = [f":(glob)**/{name}" for name in BUILD_FILES]
-    listed = _git(repository, "ls-files", "-z", "-co", "--exclude-standard", "--", *patterns)
-    files = [Path(name) for name in listed.split("\0") if name]
-    files += [file.relative_to(exported) for name in BUILD_FILES for file in exported.rglob(name)]
-    return tuple(
-        sorted(
-            {file.parent for file in files if "site-packages" not in file.parts},
-            key=lambda p: (len(p.parts), p),
-        )
-    )
+def listed(repository: Path, *which: str) -> list[Path]:
+    """What `git ls-files` gives with these options, here and in each submodule."""
+    found = _git(repository, "ls-files", "-z", "--exclude-standard", *which).split("\0")
+    places = [Path(name) for name in found if name]
+    for entry in _git(repository, "ls-files", "--stage", "-z").split("\0"):
+        path = entry.partition("\t")[2]
+        if entry.startswith(_SUBMODULE) and (repository / path / ".git").exists():
+            places += [path / place for place in listed(repository / path, *which)]
+    return places

@@ -5,16 +5,17 @@ import gc
 import os
 import pickle
 import sys
+import threading
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from prequent_reference.models.laws import Law
 from prequent_reference.models.validation import Floats, InputError
 
 from ....engine import journal
@@ -23,104 +24,134 @@ from ....engine.named import Named
 from ....engine.task import Stop
 from ....engine.workers import Job, Workers
 from ....families import Choice, family_of
-from .. import timing
+from ....families.common.densities import package_law
+from ..lazy import lazy_arrays
 from ..runs import Run, Setting
-from .counterparts import counterpart
-from .importing import Redirection
-from .provenance import Provenance, Witness
-from .survey import Timing
-from .trees import Trees
+from .inherited import READ, Checkout
+from .methods import CONSTRUCTOR, METHODS, ROUND, Player, Timing
 
 _Answer = TypeVar("_Answer")
-BATCH = 256
 _WARMING = 8
-# These rounds come before each timing, since a learner may put off its set-up until them.
-_UNTIMED = 2
 
 
 class Request(NamedTuple):
-    """What both sides are to run. They share one processor, as cores may differ in speed.
+    """What a side is to run. Both share one processor, as cores may differ in speed.
 
-    `models` is pickled, since loading it may import the user's code, which must wait.
+    Attributes:
+        models: Pickled, since loading it may import the user's code, which must wait.
+        model: The address of the model's class in this checkout, if that is another.
     """
 
-    trees: Trees
+    checkout: Checkout
     address: str
     models: bytes
+    model: str | None
     seed: int
     processor: int | None
 
 
 class Introduction(NamedTuple):
-    """`borrowed` has the addresses that the revision lacks, for which the working tree served."""
+    """`workloads` has, for each measure that the learner allows, the workload that gives it."""
 
     model: str
     rows: bytes
-    takes_batches: bool
-    borrowed: list[str]
+    workloads: dict[str, str]
+    process: int
+
+
+def _enter(checkout: Checkout) -> None:
+    """From here on this process, and whatever it starts, lives in the checkout."""
+    for module in list(sys.modules.values()):  # It is too late to take these from there.
+        checkout.note(READ, getattr(module, "__dict__", {}).get("__file__"))
+    for name, value in os.environ.items():
+        os.environ[name] = os.pathsep.join(_moved(checkout, p) for p in value.split(os.pathsep))
+    # numba would write its cache beside the user's sources.
+    os.environ["NUMBA_CACHE_DIR"] = str(Path(checkout.home, "numba"))
+    checkout.bequeath(os.environ)
+    checkout.enter()
+    folder = Path(checkout.moved(str(Path.cwd())))
+    folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(folder)
+
+
+def _moved(checkout: Checkout, value: str) -> str:
+    """Part of an environment variable, which may be a path into the working tree."""
+    moved = checkout.moved(value) if Path(value).is_absolute() else value
+    return moved if os.path.lexists(moved) else value
 
 
 class Learner:
     """The user's learner, as its own process holds it."""
 
-    def __init__(self, request: Request, tree: Path) -> None:
-        trees, self.borrowed = request.trees, list[str]()
-        self._streams = 0
-        sys.dont_write_bytecode = True
-        # numba would write its cache beside the user's sources.
-        os.environ["NUMBA_CACHE_DIR"] = str(trees.old.with_name("numba"))
+    def __init__(self, request: Request) -> None:
         if request.processor is not None:
             os.sched_setaffinity(0, {request.processor})
-        make = Named.of(request.address)
-        self._redirection, self._witness = Redirection(trees, tree), Witness()
-        sys.meta_path.insert(0, self._redirection)
+        _enter(request.checkout)
         models: Choice = pickle.loads(request.models)
-        if tree == trees.old:
-            make = self._at_revision(make, trees)
-            models = dataclasses.replace(models, named=self._at_revision(models.named, trees))
+        if request.model:
+            models = dataclasses.replace(models, named=Named.of(request.model))
         family = models.some(1)[0] if models.is_own else family_of(models.only_model())
-        self.setting = Setting.of(make, family, request.seed)
-
-    def _at_revision(self, named: Named, trees: Trees) -> Named:
-        """What is named by its module is left to the redirection."""
-        if not (named.address and named.address.rpartition(":")[0].endswith(".py")):
-            return named
-        if (old := counterpart(trees, named.address)) is None:
-            self.borrowed.append(named.address)
-        return old or named
+        self.setting = Setting.of(Named.of(request.address), family, request.seed)
+        self._streams, self._lazy = 0, False
+        self._player: Player | None = None
 
     def introduce(self) -> Introduction:
-        """This also compiles whatever the first calls compile."""
         self.setting.make.load()
         threadpool_limits(1)
-        with self._witness.tracing_calls() as begin_rounds:
-            run = Run(self.setting)
-            begin_rounds()
-            run.prepare(_WARMING)()
-            run.skip(_WARMING)
+        player = Player(self.setting, lazy=False)
+        has = [name for name in METHODS if callable(getattr(player.run.learner, name, None))]
+        workloads = {name: name for name in (CONSTRUCTOR, *has)}
+        workloads |= dict.fromkeys((ROUND, player.answer, "update"), ROUND)
         rows = b"".join(np.asarray(part).tobytes() for part in self.setting.pool)
-        return Introduction(repr(self.setting.family.model), rows, run.takes_batches, self.borrowed)
+        return Introduction(repr(self.setting.family.model), rows, workloads, os.getpid())
 
-    def provenance(self) -> Provenance:
-        return self._witness.provenance(self._redirection)
+    def warm(self, workload: str) -> bool:
+        """Compile whatever first calls compile. False if the method says it is not implemented."""
+        player = Player(self.setting, lazy=True)
+        try:
+            player.time(workload, 1 if workload == CONSTRUCTOR else _WARMING)
+        except NotImplementedError:
+            if workload in (ROUND, CONSTRUCTOR):
+                raise
+            return False
+        self._lazy |= player.met_lazy
+        return True
+
+    def files_of_rounds(self) -> set[str]:
+        """Those whose functions run in the first rounds. Ask this before anything else."""
+        files, watching = set[str](), True
+
+        def note(frame: FrameType, event: str, _: object) -> None:
+            if not watching:  # Each thread stops at its next call.
+                sys.setprofile(None)
+            elif event == "call" and frame.f_code.co_name != "<module>":
+                files.add(frame.f_code.co_filename)
+                # A function under numba has no frame, but its first call has it compiled.
+                if frame.f_code.co_qualname == "_DispatcherBase._compile_for_args":
+                    files.add(frame.f_locals["self"].py_func.__code__.co_filename)
+
+        threading.setprofile(note)
+        play = Run(self.setting).prepare(_WARMING)
+        files.clear()
+        sys.setprofile(note)
+        play()
+        watching = False
+        return set(files)
 
     def _with_new_rows(self) -> Setting:
         """Or a cache in the user's module would know them. Both sides ask equally often."""
         self._streams += 1
         return self.setting._replace(seed=self.setting.seed + self._streams)
 
-    def time(self, rounds: int, in_batches: bool, afresh: bool) -> Timing:
+    def time(self, workload: str, rounds: int, afresh: bool, on_wall: bool) -> Timing:
         """The first rounds of a fresh learner, or else the next ones of the last."""
         if afresh:
-            self._run = Run(self._with_new_rows())
-            (self._run.prepare_batch if in_batches else self._run.prepare)(_UNTIMED)()
-        if in_batches:
-            sizes = (min(BATCH, rounds - first) for first in range(0, rounds, BATCH))
-            parts = [self._run.prepare_batch(size) for size in sizes]
-        else:
-            parts = [self._run.prepare(rounds)]
-        start = timing.elapsed()
-        return Timing(timing.seconds(lambda: [play() for play in parts]), timing.elapsed() - start)
+            if self._player and lazy_arrays(self._player.run.learner):  # From a late refit, say.
+                self._lazy = True
+            self._player = Player(self._with_new_rows(), self._lazy, on_wall)
+            self._player.begin(workload)
+        assert self._player
+        return self._player.time(workload, rounds)
 
     def memory(self, rounds: int) -> tuple[int, int]:
         """The bytes that the learner holds after these rounds, and the most in use during them."""
@@ -135,28 +166,22 @@ class Learner:
         finally:
             tracemalloc.stop()
 
-    def predictions(self, rounds: int) -> list[Floats]:
-        """The numbers of each round's law, or its loss."""
-        run, found = Run(self.setting), []
+    def predictions(self, rounds: int) -> list[Floats] | None:
+        """Each round's loss, or its mean if that is all. None if the gate could not read them."""
+        run, form, found = Run(self.setting), self.setting.family.law, []
         for round_, (x, y) in enumerate(run.next_rows(rounds), start=1):
             with journal.calling("predict or update", round_):
-                found.append(
-                    _numbers(run.learner.predict(x) if run.predicts else run.learner.loss(x, y))
-                )
+                ys = np.asarray(y, dtype=float)[None]
+                if not run.predicts:
+                    found.append(np.asarray(run.learner.loss(x, y), dtype=float).ravel())
+                elif reading := form.read(package_law(run.learner.predict(x)), ys):
+                    track = {name: np.array([value]) for name, value in reading.items()}
+                    losses = form.losses(track, ys)
+                    found.append(track["mean"].ravel() if losses is None else losses)
+                else:
+                    return None
                 run.learner.update(x, y)
         return found
-
-
-def _numbers(answer: Any) -> Floats:
-    if isinstance(answer, Law):
-        names = [field.name for field in dataclasses.fields(answer) if field.name != "factor"]
-        parts = [getattr(answer, name) for name in names]
-    elif hasattr(answer, "dist"):  # A frozen law of scipy's.
-        parts = [answer.ppf([0.1, 0.5, 0.9])]
-    else:
-        named = (getattr(answer, name, None) for name in ("mean", "cov", "p"))
-        parts = [part for part in named if not (part is None or callable(part))]
-    return np.concatenate([np.ravel(part).astype(float) for part in parts or [answer]])
 
 
 _held: list[Learner] = []
@@ -167,12 +192,16 @@ def is_a_side() -> bool:
     return _asked
 
 
-def _answer(request: Request, tree: Path, question: Callable[[Learner], Any]) -> Any:
+class _Failure(NamedTuple):
+    reason: str
+
+
+def _answer(request: Request, question: Callable[[Learner], Any]) -> Any:
     global _asked
     _asked = True
     try:
         if not _held:
-            _held.append(Learner(request, tree))
+            _held.append(Learner(request))
         return question(_held[0])
     except InputError as error:
         return _Failure(str(error))
@@ -180,29 +209,25 @@ def _answer(request: Request, tree: Path, question: Callable[[Learner], Any]) ->
         return _Failure(describe_error(error))
 
 
-class LearnerFailed(CodeError):
-    """It raised, and its process can still be asked questions."""
-
-
-class _Failure(NamedTuple):
-    reason: str
-
-
 class Side:
     """`workers` must be for this side alone. `title` names it in messages."""
 
     def __init__(
-        self, title: str, request: Request, tree: Path, workers: Workers, timeout: float | None
+        self, title: str, request: Request, workers: Workers, timeout: float | None
     ) -> None:
-        self.title, self._workers, self._timeout = title, workers, timeout
-        self._ask, self._old = partial(_answer, request, tree), request.trees.old
+        self.title, self._request, self._workers, self._timeout = title, request, workers, timeout
 
     def ask(self, question: Callable[[Learner], _Answer]) -> _Answer:
-        job = Job(partial(self._ask, question), retried=False)
+        job = Job(partial(_answer, self._request, question), retried=False)
         answer: _Answer | _Failure | Stop = dict(self._workers.run([job], 1, self._timeout))[0]
         if isinstance(answer, _Failure | Stop):
             reason = answer.reason if isinstance(answer, _Failure) else str(answer)
-            shown = reason.replace(f"{self._old}{os.sep}", "")
-            kind = LearnerFailed if isinstance(answer, _Failure) else CodeError
-            raise kind(self.title, f"the learner could not be run. {shown}")
+            checkout = self._request.checkout
+            shown = reason.replace(f"{checkout.root}{os.sep}", "")
+            if checkout.root != checkout.working_tree and "import" in reason.lower():
+                shown += (
+                    "\nThe revision has only the modules that git tracks. If a build writes one, "
+                    "use `asv continuous`, with pq.asv_benchmarks"
+                )
+            raise CodeError(self.title, f"the learner could not be run. {shown}")
         return answer

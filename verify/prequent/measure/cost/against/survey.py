@@ -2,10 +2,10 @@
 
 Many short timings give a tight interval, but a short one can miss a refit that comes every thousand
 rounds, or hold nothing else. So both versions first make one long run, and a block is the shortest
-start of it that has the ratio of the whole.
+start of it that has the ratios of the whole.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,24 +13,22 @@ import numpy as np
 from prequent_reference.models.validation import Floats
 
 from .. import timing
+from .methods import CONSTRUCTOR, ROUND, Timing
 
-_BLOCK_SECONDS, _FEWEST_ROUNDS, MOST_ROUNDS = 0.05, 4, 2**15
+_BLOCK_SECONDS, _FEWEST_ROUNDS, MOST_ROUNDS = 0.05, 4, 2**16
+# Each learner that is made may start processes, and never end them.
+_MOST_MADE = 1024
 # The long run lasts between these, and until no stretch is over this share of it. One refit more or
-# less then moves its ratio little.
-_SHORTEST_SECONDS, _LONGEST_SECONDS, _LARGEST_SHARE = 0.75, 3.0, 1 / 15
+# less then moves its ratio little. That of whole rounds goes as far as it can.
+_SHORTEST_SECONDS, _LONGEST_SECONDS, _LARGEST_SHARE = 0.5, 3.0, 1 / 15
 # A block's ratio is within this factor of the long run's. Noise alone seldom parts them further.
-_ALIKE = 1.08
+# Far from the limit, it may be this share of the way there, in logarithms.
+_ALIKE, _OF_THE_WAY = 1.08, 1 / 8
 # A block of this many times the least length is worth a second run, to see that it is needed.
 _DEAR = 3
-# A learner whose rounds last this many times their CPU time is waiting for something.
-_WAITING = 1.2
-
-
-class Timing(NamedTuple):
-    """Seconds on the CPU, and those with any that were spent waiting."""
-
-    working: float
-    elapsed: float
+# A learner waits for something if that adds this share to its CPU time, and these seconds more.
+# The CPU time of child processes is known only to 10 ms.
+_WAITING_SHARE, _WAITING_SECONDS = 0.2, 0.015
 
 
 class Block(NamedTuple):
@@ -38,66 +36,94 @@ class Block(NamedTuple):
 
     Attributes:
         surveyed: The length of the run that it stands for.
-        one_off: The share of the new side's time that one spike took, if that is large.
+        on_wall: Whether it is timed on the wall clock, and not in CPU time.
+        one_off: By measure, the share of the new side's time that one spike took, if it is large.
     """
 
     rounds: int
     surveyed: int
-    counts_waiting: bool
-    one_off: float = 0.0
-
-    def seconds(self, taken: Timing) -> float:
-        return taken.elapsed if self.counts_waiting else taken.working
+    on_wall: bool
+    one_off: Mapping[str, float] = {}
 
 
-# Plays so many rounds on both sides: the first of a fresh stream if told so, or else the next.
-Play: TypeAlias = Callable[[int, bool], tuple[Timing, Timing]]
+_Pair: TypeAlias = tuple[Timing, Timing]
+# Plays so many rounds on both sides: the first of a fresh stream if told so, or else the next. Its
+# last argument is whether to use the wall clock.
+Play: TypeAlias = Callable[[int, bool, bool], _Pair]
 
 
-def choose_block(play: Play, rounds: int | None) -> Block:
-    """`rounds` is the user's choice, if any."""
-    enough = max(_BLOCK_SECONDS, timing.shortest_block())
-    lengths, stretches = ([rounds], [play(rounds, True)]) if rounds else _long_run(play, enough)
-    block = _shortest_alike(lengths, np.array(stretches), enough)
-    seconds = np.array(stretches)[np.cumsum(lengths) <= block.rounds].sum(axis=0).max()
-    if rounds or not (seconds > _DEAR * enough or block.one_off or block.counts_waiting):
-        return block
-    # The learner's own spikes come again at the same rounds, and the machine's do not.
-    again = [play(length, place == 0) for place, length in enumerate(lengths)]
-    return _shortest_alike(lengths, np.minimum(stretches, again), enough)
+def choose_block(play: Play, workload: str, rounds: int | None, limit: float) -> Block:
+    """`rounds` is the user's choice, if any, and `limit` the ratio that fails."""
+    # A CPU clock as coarse as that of Windows cannot time one call.
+    on_wall = timing.shortest_block() > _BLOCK_SECONDS
+    lengths, stretches = _long_run(play, workload, rounds, on_wall)
+    if not on_wall and _waits(stretches):
+        on_wall = True
+        lengths, stretches = _long_run(play, workload, rounds, on_wall)
+    if rounds or workload == CONSTRUCTOR:
+        return Block(sum(lengths), sum(lengths), on_wall)
+    measures, ends = list(stretches[0][0].seconds), np.cumsum(lengths)
+    spent, seconds = np.cumsum([_spent(pair) for pair in stretches]), _seconds(stretches)
+    last = _shortest_alike(spent, seconds, limit)
+    if spent[last] > _DEAR * _BLOCK_SECONDS or _one_off(seconds, lengths).any():
+        # The learner's own spikes come again at the same rounds, and the machine's do not.
+        again = [play(length, place == 0, on_wall) for place, length in enumerate(lengths)]
+        seconds = np.minimum(seconds, _seconds(again))
+        last = _shortest_alike(spent, seconds, limit)
+    spikes = dict(zip(measures, _one_off(seconds, lengths).tolist(), strict=True))
+    return Block(int(ends[last]), int(ends[-1]), on_wall, spikes)
 
 
-def _shortest_alike(lengths: list[int], stretches: Floats, enough: float) -> Block:
-    """`stretches` is indexed by stretch, side and clock."""
-    ends, totals = np.cumsum(lengths).tolist(), np.cumsum(stretches, axis=0)
-    working, elapsed = totals[..., 0], totals[..., 1]
-    waits = bool((elapsed[-1] > _WAITING * working[-1] + enough / 10).any())
-    seconds = elapsed if waits else working
-    whole_new, whole_old = seconds[-1]
-    whole = Block(ends[-1], ends[-1], waits, _one_off(np.diff(seconds[:, 0], prepend=0), lengths))
-    for end, (new, old) in zip(ends, seconds, strict=True):
-        crossed = new * whole_old, old * whole_new
-        if max(new, old) >= enough and max(crossed) <= _ALIKE * min(crossed):
-            return whole._replace(rounds=end)
-    return whole
+def _spent(pair: _Pair) -> float:
+    return max(side.working + side.waiting for side in pair)
 
 
-def _one_off(seconds: Floats, lengths: list[int]) -> float:
-    usual = np.median(seconds / lengths) * np.array(lengths)
-    share = float((seconds - usual).max() / (seconds.sum() or 1.0))
-    return share if share > _LARGEST_SHARE else 0.0
+def _waits(stretches: list[_Pair]) -> bool:
+    working, waiting = np.sum([[(s.working, s.waiting) for s in pair] for pair in stretches], 0).T
+    return bool((waiting > _WAITING_SHARE * working + _WAITING_SECONDS).any())
 
 
-def _long_run(play: Play, enough: float) -> tuple[list[int], list[tuple[Timing, Timing]]]:
-    """The lengths of its stretches, and their timings."""
-    lengths, stretches, longest = list[int](), list[tuple[Timing, Timing]](), list[float]()
-    length = _FEWEST_ROUNDS
-    while length and sum(longest) < _LONGEST_SECONDS:
-        stretches.append(play(length, not lengths))
+def _seconds(stretches: list[_Pair]) -> Floats:
+    """By stretch, side and measure. The sides may begin a round with different methods."""
+    return np.array([[list(side.seconds.values()) for side in pair] for pair in stretches])
+
+
+def _shortest_alike(spent: Floats, seconds: Floats, limit: float) -> int:
+    """The last of its stretches."""
+    totals = np.cumsum(seconds, axis=0) + np.finfo(float).tiny
+    ratios = np.log(totals[:, 0]) - np.log(totals[:, 1])
+    slack = np.maximum(np.log(_ALIKE), _OF_THE_WAY * np.abs(ratios[-1] - np.log(limit)))
+    alike = (np.abs(ratios - ratios[-1]) <= slack).all(axis=1)
+    return int(min(np.flatnonzero(alike & (spent >= _BLOCK_SECONDS)), default=len(spent) - 1))
+
+
+def _one_off(seconds: Floats, lengths: list[int]) -> Floats:
+    new, rounds = seconds[:, 0], np.array(lengths)[:, None]
+    excess = (new - np.median(new / rounds, axis=0) * rounds).max(axis=0)
+    shares = excess / np.maximum(new.sum(axis=0), np.finfo(float).tiny)
+    return np.where(shares > _LARGEST_SHARE, shares, 0.0)
+
+
+def _long_run(
+    play: Play, workload: str, rounds: int | None, on_wall: bool
+) -> tuple[list[int], list[_Pair]]:
+    """The lengths of its stretches, and their timings. It stops if it is on the wrong clock."""
+    making = workload == CONSTRUCTOR
+    if rounds and not making:
+        return [rounds], [play(rounds, True, on_wall)]
+    length, most = (1, _MOST_MADE) if making else (_FEWEST_ROUNDS, MOST_ROUNDS)
+    longest = _BLOCK_SECONDS if making else _LONGEST_SECONDS
+    shortest = _LONGEST_SECONDS if workload == ROUND else _SHORTEST_SECONDS
+    lengths, stretches, spent = list[int](), list[_Pair](), list[float]()
+    while length and sum(spent) < longest:
+        stretches.append(play(length, not lengths, on_wall))
         lengths.append(length)
-        longest.append(float(np.max(stretches[-1])))
-        if sum(longest) >= max(_SHORTEST_SECONDS, max(longest) / _LARGEST_SHARE):
+        made = float(_seconds(stretches[-1:]).max())  # The answers after it may take far longer.
+        spent.append(made if making else _spent(stretches[-1]))
+        if sum(spent) >= max(shortest, max(spent) / _LARGEST_SHARE):
             break
-        length = min(sum(lengths), 2 * length) if longest[-1] < enough / 4 else length
-        length = min(length, MOST_ROUNDS - sum(lengths))
+        if not on_wall and _waits(stretches):
+            break
+        length = min(sum(lengths), 2 * length) if spent[-1] < _BLOCK_SECONDS / 4 else length
+        length = min(length, most - sum(lengths))
     return lengths, stretches

@@ -50,7 +50,7 @@ def slowed(asking):
     "asking",
     [
         f"run({MODULE})",
-        f"run({MODULE}, env={{'PYTHONPATH': os.path.dirname(__file__) + '/src'}})",
+        f"run({MODULE}, env={{'PYTHONPATH': os.environ['SOURCES'][1:]}})",
         "run([sys.executable, 'src/lib/worker.py'])",
         "run([sys.executable, os.path.dirname(__file__) + '/src/lib/worker.py'])",
         "run(f'{sys.executable} -m lib.worker', shell=True)",
@@ -65,6 +65,7 @@ def test_a_slower_child_is_seen(against, monkeypatch, tmp_path, asking):
     script.chmod(0o755)
     monkeypatch.setenv("PATH", str(script.parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(Path("src").resolve()))  # As an editable install would.
+    monkeypatch.setenv("SOURCES", f"={Path('src').resolve()}")  # Not a path, so left as it is.
     done = against("-k", "round")
     assert (done.returncode, "2.00 times the time" in done.text) == (1, True), done.text
     assert "have changed: src/lib/worker.py." in done.text

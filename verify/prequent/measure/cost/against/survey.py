@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prequent_reference.models.validation import Floats
 
@@ -16,6 +17,8 @@ from .. import timing
 from .methods import CONSTRUCTOR, ROUND, Timing
 
 _BLOCK_SECONDS, _FEWEST_ROUNDS, MOST_ROUNDS = 0.05, 4, 2**16
+# The wall clock also counts the turns of other programs, which a longer block evens out.
+_WALL_SECONDS = 0.2
 # Each learner that is made may start processes, and never end them.
 _MOST_MADE = 1024
 # The long run lasts between these, and until no stretch is over this share of it. One refit more or
@@ -64,12 +67,13 @@ def choose_block(play: Play, workload: str, rounds: int | None, limit: float) ->
         return Block(sum(lengths), sum(lengths), on_wall)
     measures, ends = list(stretches[0][0].seconds), np.cumsum(lengths)
     spent, seconds = np.cumsum([_spent(pair) for pair in stretches]), _seconds(stretches)
-    last = _shortest_alike(spent, seconds, limit)
-    if spent[last] > _DEAR * _BLOCK_SECONDS or _one_off(seconds, lengths).any():
+    enough = _WALL_SECONDS if on_wall else _BLOCK_SECONDS
+    last = _shortest_alike(spent >= enough, seconds, limit)
+    if spent[last] > _DEAR * enough or _one_off(seconds, lengths).any():
         # The learner's own spikes come again at the same rounds, and the machine's do not.
         again = [play(length, place == 0, on_wall) for place, length in enumerate(lengths)]
         seconds = np.minimum(seconds, _seconds(again))
-        last = _shortest_alike(spent, seconds, limit)
+        last = _shortest_alike(spent >= enough, seconds, limit)
     spikes = dict(zip(measures, _one_off(seconds, lengths).tolist(), strict=True))
     return Block(int(ends[last]), int(ends[-1]), on_wall, spikes)
 
@@ -88,13 +92,13 @@ def _seconds(stretches: list[_Pair]) -> Floats:
     return np.array([[list(side.seconds.values()) for side in pair] for pair in stretches])
 
 
-def _shortest_alike(spent: Floats, seconds: Floats, limit: float) -> int:
+def _shortest_alike(long_enough: NDArray[np.bool_], seconds: Floats, limit: float) -> int:
     """The last of its stretches."""
     totals = np.cumsum(seconds, axis=0) + np.finfo(float).tiny
     ratios = np.log(totals[:, 0]) - np.log(totals[:, 1])
     slack = np.maximum(np.log(_ALIKE), _OF_THE_WAY * np.abs(ratios[-1] - np.log(limit)))
     alike = (np.abs(ratios - ratios[-1]) <= slack).all(axis=1)
-    return int(min(np.flatnonzero(alike & (spent >= _BLOCK_SECONDS)), default=len(spent) - 1))
+    return int(min(np.flatnonzero(alike & long_enough), default=len(alike) - 1))
 
 
 def _one_off(seconds: Floats, lengths: list[int]) -> Floats:

@@ -13,6 +13,7 @@ import pytest
 import prequent as pq
 from prequent.measure.cost.against import comparing, survey
 from prequent.measure.cost.against.findings import Limit
+from prequent.measure.cost.against.methods import Plan
 from repositories import ADAPTER, commit, git, library, write
 
 
@@ -229,8 +230,5 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
     ],
 )
 def test_a_slowdown_must_be_shown(ratios, verdict):
-    pairs = [(ratio, 1.0) for ratio in ratios]
-    assert (
-        Limit("main", 1.2).of_times("time_a_round", pairs, survey.Block(100, 100, False)).verdict
-        == verdict
-    )
+    pairs, block = [(ratio, 1.0) for ratio in ratios], survey.Block(100, 100, Plan("time_a_round"))
+    assert Limit("main", 1.2).of_times("time_a_round", pairs, block).verdict == verdict

@@ -145,6 +145,17 @@ def test_work_that_is_put_off_is_charged_to_the_method_that_owes_it(against, met
     assert [name for name in found if name != "time_a_round"] == [method]
 
 
+def test_compiling_for_each_shape_of_batch_hides_nothing(against):
+    body = """shapes = set()
+    def update_many(self, xs, ys):
+        work("batch" if len(ys) in self.shapes else "compiling")
+        self.shapes.add(len(ys))"""
+    learner(body, compiling=500)
+    commit()
+    learner(body, compiling=500, batch=2)
+    assert "2.00 times the time" in against("-k", "update_many").text
+
+
 def test_a_batch_for_the_history_ends_when_its_results_exist(monkeypatch):
     monkeypatch.setattr(sys, "work", 0.0, raising=False)
     own = {}

@@ -24,7 +24,7 @@ from . import revision
 from .checkouts import Refusal, Trees
 from .findings import MEASURES, MEMORY, Limit, on_predictions
 from .inherited import RAN
-from .methods import ROUND, Timing
+from .methods import ROUND, Plan, Timing
 from .provenance import changed_files, check_provenance, files_used
 from .side import Introduction, Learner, Request, Side, is_a_side
 from .survey import Block, choose_block
@@ -220,8 +220,8 @@ class _Comparison:
     def _block(self, new: Side, old: Side, workload: str) -> Block:
         turns = itertools.count()
 
-        def play(rounds: int, afresh: bool, on_wall: bool) -> tuple[Timing, Timing]:
-            return _in_turn(new, old, next(turns), workload, rounds, afresh, on_wall)
+        def play(plan: Plan, rounds: int, afresh: bool) -> tuple[Timing, Timing]:
+            return _in_turn(new, old, next(turns), plan, rounds, afresh)
 
         return choose_block(play, workload, self.limit.rounds, self.limit.slowdown)
 
@@ -231,18 +231,16 @@ class _Comparison:
     def _time(self, new: Side, old: Side, measures: Sequence[str]) -> None:
         for workload, turn in itertools.product(self._workloads_of(measures), range(PAIRS)):
             block = self._blocks[workload]
-            pair = _in_turn(new, old, turn, workload, block.rounds, True, block.on_wall)
+            pair = _in_turn(new, old, turn, block.plan, block.rounds, afresh=True)
             for measure in (m for m in measures if self._workloads[m] == workload):
                 ours, theirs = (side.seconds[measure] / max(1, side.units) for side in pair)
                 self._pairs[measure].append((ours, theirs))
 
 
 def _in_turn(
-    new: Side, old: Side, turn: int, workload: str, rounds: int, afresh: bool, on_wall: bool
+    new: Side, old: Side, turn: int, plan: Plan, rounds: int, afresh: bool
 ) -> tuple[Timing, Timing]:
     """Each goes first in turn, so that a drift in the machine's speed favours neither."""
-    question = partial(
-        Learner.time, workload=workload, rounds=rounds, afresh=afresh, on_wall=on_wall
-    )
+    question = partial(Learner.time, plan=plan, rounds=rounds, afresh=afresh)
     taken = {side: side.ask(question) for side in (new, old)[:: (-1) ** turn]}
     return taken[new], taken[old]

@@ -63,9 +63,11 @@ class Limit:
         )
         if measure != CONSTRUCTOR:
             note += f", over the first {block.rounds:,} rounds"
+        if measure == BATCHES:
+            note += f", in batches of {block.plan.batch}"
         if block.surveyed > block.rounds:
             note += f"; one run of {block.surveyed:,} was alike"
-        if block.on_wall:
+        if block.plan.on_wall:
             note += ". This is wall time, so any waiting is counted"
         # The old side's next spike may lie just past the end of the block.
         least = low * (1 - block.one_off.get(measure, 0.0))

@@ -18,7 +18,6 @@ from ..runs import Run, Setting
 
 ROUND, CONSTRUCTOR, BATCHES = "time_a_round", "constructor", "update_many"
 METHODS = (CONSTRUCTOR, "predict", "loss", "update", BATCHES, "posterior", "smoothed")
-_BATCH = 256
 # These rounds come before each timing, since a learner may put off its set-up until them.
 _UNTIMED = 2
 # Reading the clock takes half as long, so nothing quicker can be told apart.
@@ -27,6 +26,19 @@ _QUICKEST_CALL = 1e-6
 _SMOOTHING_STEP = 1 / 16
 # A first answer that takes this many times as long as a second has waited for earlier work.
 _HELD_UP = 2
+
+
+class Plan(NamedTuple):
+    """How to play. The workloads are a round, and each method that a round leaves out.
+
+    Attributes:
+        on_wall: Whether to use the wall clock, and not CPU time.
+        batch: The rows of each `update_many`. They never vary, as a new shape may be compiled anew.
+    """
+
+    workload: str
+    on_wall: bool = False
+    batch: int = 1
 
 
 class Timing(NamedTuple):
@@ -53,20 +65,21 @@ class Player:
         met_lazy: Whether any call has left a lazy array. They are sought only if `lazy`.
     """
 
-    def __init__(self, setting: Setting, lazy: bool, on_wall: bool = False) -> None:
-        self.run, self._setting = Run(setting), setting
+    def __init__(self, setting: Setting, plan: Plan, lazy: bool) -> None:
+        self.run, self._setting, self._plan = Run(setting), setting, plan
         self.answer = "predict" if self.run.predicts else "loss"
         self._lazy, self.met_lazy = lazy, False
-        self._clock = timing.wall if on_wall else timing.clock
+        self._clock = timing.wall if plan.on_wall else timing.clock
         self._journal, self._round, self._next_smoothing = journal.current(), 0, 0
         self._laps: dict[str, list[float]] = {}
 
-    def begin(self, workload: str) -> None:
-        if workload != CONSTRUCTOR:
-            self.time(workload, _UNTIMED)
+    def begin(self) -> None:
+        if self._plan.workload != CONSTRUCTOR:
+            self.time(_UNTIMED)
 
-    def time(self, workload: str, rounds: int) -> Timing:
-        """The next rounds. The workloads are a round, and each method that a round leaves out."""
+    def time(self, rounds: int) -> Timing:
+        """The next rounds, in whole batches."""
+        workload, rounds = self._plan.workload, rounds + -rounds % self._plan.batch
         play = self._prepared(workload, rounds)
         reading = statistics.median(-self._clock() + self._clock() for _ in range(32))
         self._laps = {}
@@ -87,8 +100,8 @@ class Player:
         if workload not in (CONSTRUCTOR, BATCHES):
             rows = self.run.next_rows(rounds)
             return lambda: self._rounds(self.answer if workload == ROUND else workload, rows)
-        sizes = [min(_BATCH, rounds - first) for first in range(0, rounds, _BATCH)]
-        batches = [self.run.next_batch(size) for size in sizes if workload == BATCHES]
+        size = self._plan.batch
+        batches = [self.run.next_batch(size) for _ in range(rounds // size) if workload == BATCHES]
         make, (row,) = self._setting.make.resolve(), self.run.next_rows(1)
 
         def play() -> None:

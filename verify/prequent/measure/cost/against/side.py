@@ -28,7 +28,7 @@ from ....families.common.densities import package_law
 from ..lazy import lazy_arrays
 from ..runs import Run, Setting
 from .inherited import READ, Checkout
-from .methods import CONSTRUCTOR, METHODS, ROUND, Player, Timing
+from .methods import CONSTRUCTOR, METHODS, ROUND, Plan, Player, Timing
 
 _Answer = TypeVar("_Answer")
 _WARMING = 8
@@ -98,7 +98,7 @@ class Learner:
     def introduce(self) -> Introduction:
         self.setting.make.load()
         threadpool_limits(1)
-        player = Player(self.setting, lazy=False)
+        player = Player(self.setting, Plan(ROUND), lazy=False)
         has = [name for name in METHODS if callable(getattr(player.run.learner, name, None))]
         workloads = {name: name for name in (CONSTRUCTOR, *has)}
         workloads |= dict.fromkeys((ROUND, player.answer, "update"), ROUND)
@@ -107,9 +107,9 @@ class Learner:
 
     def warm(self, workload: str) -> bool:
         """Compile whatever first calls compile. False if the method says it is not implemented."""
-        player = Player(self.setting, lazy=True)
+        player = Player(self.setting, Plan(workload), lazy=True)
         try:
-            player.time(workload, 1 if workload == CONSTRUCTOR else _WARMING)
+            player.time(1 if workload == CONSTRUCTOR else _WARMING)
         except NotImplementedError:
             if workload in (ROUND, CONSTRUCTOR):
                 raise
@@ -143,15 +143,15 @@ class Learner:
         self._streams += 1
         return self.setting._replace(seed=self.setting.seed + self._streams)
 
-    def time(self, workload: str, rounds: int, afresh: bool, on_wall: bool) -> Timing:
+    def time(self, plan: Plan, rounds: int, afresh: bool) -> Timing:
         """The first rounds of a fresh learner, or else the next ones of the last."""
         if afresh:
             if self._player and lazy_arrays(self._player.run.learner):  # From a late refit, say.
                 self._lazy = True
-            self._player = Player(self._with_new_rows(), self._lazy, on_wall)
-            self._player.begin(workload)
+            self._player = Player(self._with_new_rows(), plan, self._lazy)
+            self._player.begin()
         assert self._player
-        return self._player.time(workload, rounds)
+        return self._player.time(rounds)
 
     def memory(self, rounds: int) -> tuple[int, int]:
         """The bytes that the learner holds after these rounds, and the most in use during them."""

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from prequent_reference.models.validation import Floats
 
 from .. import timing
-from .methods import CONSTRUCTOR, ROUND, Timing
+from .methods import BATCHES, CONSTRUCTOR, ROUND, Plan, Timing
 
 _BLOCK_SECONDS, _FEWEST_ROUNDS, MOST_ROUNDS = 0.05, 4, 2**16
 # The wall clock also counts the turns of other programs, which a longer block evens out.
 _WALL_SECONDS = 0.2
+_BATCH_SIZES = (4, 16, 64, 256)
 # Each learner that is made may start processes, and never end them.
 _MOST_MADE = 1024
 # The long run lasts between these, and until no stretch is over this share of it. One refit more or
@@ -39,43 +40,45 @@ class Block(NamedTuple):
 
     Attributes:
         surveyed: The length of the run that it stands for.
-        on_wall: Whether it is timed on the wall clock, and not in CPU time.
         one_off: By measure, the share of the new side's time that one spike took, if it is large.
     """
 
     rounds: int
     surveyed: int
-    on_wall: bool
+    plan: Plan
     one_off: Mapping[str, float] = {}
 
 
 _Pair: TypeAlias = tuple[Timing, Timing]
-# Plays so many rounds on both sides: the first of a fresh stream if told so, or else the next. Its
-# last argument is whether to use the wall clock.
-Play: TypeAlias = Callable[[int, bool, bool], _Pair]
+# Plays so many rounds on both sides: the first of a fresh stream if told so, or else the next.
+Play: TypeAlias = Callable[[Plan, int, bool], _Pair]
 
 
 def choose_block(play: Play, workload: str, rounds: int | None, limit: float) -> Block:
     """`rounds` is the user's choice, if any, and `limit` the ratio that fails."""
     # A CPU clock as coarse as that of Windows cannot time one call.
-    on_wall = timing.shortest_block() > _BLOCK_SECONDS
-    lengths, stretches = _long_run(play, workload, rounds, on_wall)
-    if not on_wall and _waits(stretches):
-        on_wall = True
-        lengths, stretches = _long_run(play, workload, rounds, on_wall)
+    plan = Plan(workload, on_wall=timing.shortest_block() > _BLOCK_SECONDS)
+    for size in _BATCH_SIZES if workload == BATCHES else ():
+        plan = plan._replace(batch=min(size, rounds or size))
+        if _seconds([play(plan, plan.batch, True)]).max() > _BLOCK_SECONDS:
+            break
+    lengths, stretches = _long_run(play, plan, rounds)
+    if not plan.on_wall and _waits(stretches):
+        plan = plan._replace(on_wall=True)
+        lengths, stretches = _long_run(play, plan, rounds)
     if rounds or workload == CONSTRUCTOR:
-        return Block(sum(lengths), sum(lengths), on_wall)
+        return Block(sum(lengths), sum(lengths), plan)
     measures, ends = list(stretches[0][0].seconds), np.cumsum(lengths)
     spent, seconds = np.cumsum([_spent(pair) for pair in stretches]), _seconds(stretches)
-    enough = _WALL_SECONDS if on_wall else _BLOCK_SECONDS
+    enough = _WALL_SECONDS if plan.on_wall else _BLOCK_SECONDS
     last = _shortest_alike(spent >= enough, seconds, limit)
     if spent[last] > _DEAR * enough or _one_off(seconds, lengths).any():
         # The learner's own spikes come again at the same rounds, and the machine's do not.
-        again = [play(length, place == 0, on_wall) for place, length in enumerate(lengths)]
+        again = [play(plan, length, place == 0) for place, length in enumerate(lengths)]
         seconds = np.minimum(seconds, _seconds(again))
         last = _shortest_alike(spent >= enough, seconds, limit)
     spikes = dict(zip(measures, _one_off(seconds, lengths).tolist(), strict=True))
-    return Block(int(ends[last]), int(ends[-1]), on_wall, spikes)
+    return Block(int(ends[last]), int(ends[-1]), plan, spikes)
 
 
 def _spent(pair: _Pair) -> float:
@@ -108,25 +111,23 @@ def _one_off(seconds: Floats, lengths: list[int]) -> Floats:
     return np.where(shares > _LARGEST_SHARE, shares, 0.0)
 
 
-def _long_run(
-    play: Play, workload: str, rounds: int | None, on_wall: bool
-) -> tuple[list[int], list[_Pair]]:
+def _long_run(play: Play, plan: Plan, rounds: int | None) -> tuple[list[int], list[_Pair]]:
     """The lengths of its stretches, and their timings. It stops if it is on the wrong clock."""
-    making = workload == CONSTRUCTOR
+    making = plan.workload == CONSTRUCTOR
     if rounds and not making:
-        return [rounds], [play(rounds, True, on_wall)]
-    length, most = (1, _MOST_MADE) if making else (_FEWEST_ROUNDS, MOST_ROUNDS)
+        return [rounds], [play(plan, rounds, True)]
+    length, most = (1, _MOST_MADE) if making else (max(_FEWEST_ROUNDS, plan.batch), MOST_ROUNDS)
     longest = _BLOCK_SECONDS if making else _LONGEST_SECONDS
-    shortest = _LONGEST_SECONDS if workload == ROUND else _SHORTEST_SECONDS
+    shortest = _LONGEST_SECONDS if plan.workload == ROUND else _SHORTEST_SECONDS
     lengths, stretches, spent = list[int](), list[_Pair](), list[float]()
     while length and sum(spent) < longest:
-        stretches.append(play(length, not lengths, on_wall))
+        stretches.append(play(plan, length, not lengths))
         lengths.append(length)
         made = float(_seconds(stretches[-1:]).max())  # The answers after it may take far longer.
         spent.append(made if making else _spent(stretches[-1]))
         if sum(spent) >= max(shortest, max(spent) / _LARGEST_SHARE):
             break
-        if not on_wall and _waits(stretches):
+        if not plan.on_wall and _waits(stretches):
             break
         length = min(sum(lengths), 2 * length) if spent[-1] < _BLOCK_SECONDS / 4 else length
         length = min(length, most - sum(lengths))

@@ -55,6 +55,11 @@ def by_a_copy(monkeypatch):
     monkeypatch.syspath_prepend(Path("../site-packages").resolve())
 
 
+def by_another_clone(monkeypatch):
+    library("../clone/src/lib")
+    monkeypatch.syspath_prepend(Path("../clone/src").resolve())
+
+
 def by_the_adapter(_):
     write(
         "adapter.py", f"import sys\nsys.path.insert(0, {str(Path('src').resolve())!r})\n{ADAPTER}"
@@ -66,6 +71,7 @@ def by_the_adapter(_):
     [
         ("src/lib", "src/lib", by_path),
         ("src/lib", "src/lib", by_a_copy),
+        ("src/lib", "src/lib", by_another_clone),
         ("src/lib", "src/lib", by_the_adapter),
         ("src/lib", "src/lib", lambda _: None),
         ("odd/place/lib", "odd/place/lib", by_finder),
@@ -237,6 +243,15 @@ def test_an_adapter_that_is_new_runs_on_the_old_library(against, old_adapter):
     library(price=2)
     done = against()
     assert (done.returncode, "both sides used the working tree's adapter" in done.text) == (1, True)
+
+
+def test_an_adapter_may_lie_in_a_folder_that_git_ignores(against):
+    library()
+    write(".gitignore", "scratch/"), write("scratch/adapter.py", ADAPTER)
+    commit()
+    library(price=2)
+    done = against("-k", "round", learner="scratch/adapter.py:Learner")
+    assert "2.00 times the time" in done.text
 
 
 def test_a_learner_that_is_wholly_new_is_refused(against):

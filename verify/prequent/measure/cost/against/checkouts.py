@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
@@ -72,13 +73,14 @@ class Trees:
     def checkout(self, root: Path) -> Checkout:
         """Of either tree. This writes the `sitecustomize` by which child processes enter it."""
         home = self.scratch / ("new" if root == self.new else "old")
-        installed, others = list[str](), list[str]()
+        installed, folders = dict[str, list[str]](), list[str]()
         for project in self._projects:
             for folder in (root / project / layout for layout in _LAYOUTS):
                 if folder.is_dir() and not (folder / "__init__.py").exists():
-                    copied = self._was_copied(project, folder)
-                    (installed if copied else others).append(str(folder))
-        settings = str(home), str(self.new), str(root), self._environments, installed, others
+                    folders.append(str(folder))
+                    for name in self._installed_from(project, folder):
+                        installed.setdefault(name, []).append(str(folder))
+        settings = str(home), str(self.new), str(root), self._environments, installed, folders
         source = Path(inherited.__file__).read_text(encoding="utf-8")
         home.mkdir()
         (home / "sitecustomize.py").write_text(
@@ -99,29 +101,33 @@ class Trees:
     def _old_files(self) -> Iterator[Path]:
         return (Path(folder, name) for folder, _, names in os.walk(self.old) for name in names)
 
-    def _was_copied(self, project: Path, folder: Path) -> bool:
-        """Whether one of its packages is installed. An installed copy is neither version.
+    def _installed_from(self, project: Path, folder: Path) -> list[str]:
+        """Its packages that Python finds elsewhere. Such a copy is neither version.
 
         A project below the top must also have the name of the distribution with that package.
         """
-        modules = (e.stem for e in folder.iterdir() if e.suffix == ".py" or e.is_dir())
-        copies = [name for name in modules if name.isidentifier() and self.copies_of(name)]
-        if not copies or project == Path():
-            return bool(copies)
+        modules = {e.stem for e in folder.iterdir() if e.suffix == ".py" or e.is_dir()}
+        copied = [name for name in modules if self.copies_of(name)]
+        if project == Path():
+            return copied
         files = (tree / project / name for tree in (self.new, self.old) for name in _BUILD_FILES)
         text = "\n".join(file.read_text(errors="replace") for file in files if file.is_file())
-        declared = re.findall(r"""\bname\s*=\s*["']?([\w.-]+)""", text)
-        owners = (owner for name in copies for owner in self._owners.get(name, ()))
-        return bool({*map(_normalised, declared)} & {*map(_normalised, owners)})
+        declared = {*map(_normalised, re.findall(r"""\bname\s*=\s*["']?([\w.-]+)""", text))}
+        return [n for n in copied if declared & {*map(_normalised, self._owners.get(n, ()))}]
 
     @cached_property
     def _owners(self) -> dict[str, list[str]]:
         return dict(metadata.packages_distributions())
 
     def copies_of(self, package: str) -> list[Path]:
-        sites = (Path(entry) for entry in sys.path if entry.endswith("-packages"))
-        places = (site / name for site in sites for name in (package, f"{package}.py"))
-        return [place for place in places if place.exists()]
+        """Where Python finds it outside the working tree. This imports nothing."""
+        if package.isidentifier() and package not in sys.stdlib_module_names:
+            with suppress(ImportError, ValueError):
+                if spec := find_spec(package):
+                    origin = [spec.origin] if spec.origin else []
+                    places = spec.submodule_search_locations or origin
+                    return [Path(place) for place in places if self.place_of(place) is None]
+        return []
 
     def counterpart(self, address: str) -> str | None:
         """Where the revision has what this names: in the same file, or one that was moved since."""
@@ -131,11 +137,11 @@ class Trees:
         if (place := self.place_of(where)) is None:
             return None
         top, same = name.partition(".")[0], self.old / place
-        # A name that neither file spells out is made as the file runs.
-        if same.is_file() and (top in _names(same) or top not in _names(self.new / place)):
-            return f"{same}:{name}"
-        if same.is_file() and b"import *" in same.read_bytes():
-            return f"{same}:{name}"
+        if same.is_file() and self.old in same.resolve().parents:
+            # A name that today's file does not spell out either is made as the file runs.
+            is_hidden = top not in _names(self.new / place) or b"import *" in same.read_bytes()
+            if is_hidden or top in _names(same):
+                return f"{same}:{name}"
         sources = (file for file in self._old_files() if file.suffix == ".py")
         gone = (file for file in sources if not (self.new / file.relative_to(self.old)).exists())
         homes = [file for file in gone if top in _names(file, defined=True)]

@@ -35,8 +35,8 @@ class Checkout:
     Args:
         home: The folder of the side's `sitecustomize`, and of its list of the files that it used.
         environments: The folders in the working tree that are no part of it.
-        installed: The checkout's folders with the sources of packages that are installed as copies.
-        others: Those in which to look for a package that cannot be found otherwise.
+        installed: For each package that is installed as a copy, the folders that have its source.
+        folders: Those in which to look for a package that cannot be found otherwise.
     """
 
     def __init__(
@@ -45,11 +45,11 @@ class Checkout:
         working_tree: str,
         root: str,
         environments: list[str],
-        installed: list[str],
-        others: list[str],
+        installed: dict[str, list[str]],
+        folders: list[str],
     ) -> None:
         self.home, self.working_tree, self.root = home, working_tree, root
-        self.environments, self.installed, self.others = environments, installed, others
+        self.environments, self.installed, self.folders = environments, installed, folders
         self._noted: set[tuple[str, str]] = set()
 
     def moved(self, path: str) -> str:
@@ -59,10 +59,7 @@ class Checkout:
         return path if place is None else os.path.normpath(os.path.join(self.root, place))
 
     def enter(self) -> None:
-        path = [entry and self.moved(entry) for entry in sys.path if entry != self.home]
-        sites = (n for n, entry in enumerate(path) if entry.endswith("-packages"))
-        first = next(sites, len(path))
-        sys.path[:] = [*path[:first], *self.installed, *path[first:]]
+        sys.path[:] = [entry and self.moved(entry) for entry in sys.path if entry != self.home]
         sys.dont_write_bytecode = True
         sys.meta_path.insert(0, self)
         sys.addaudithook(self._hear)
@@ -75,6 +72,11 @@ class Checkout:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         """An editable install may lead to the working tree by a finder, and not by the path."""
+        if ahead := self.installed.get(name):
+            own = PathFinder.find_spec(name, [*ahead, *sys.path])
+            if own and own.submodule_search_locations:  # Or a namespace would look again.
+                own.submodule_search_locations = list(own.submodule_search_locations)
+            return own
         path = path and [self.moved(folder) for folder in path]
         finders = [f for f in sys.meta_path if f is not self and hasattr(f, "find_spec")]
         spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
@@ -85,7 +87,7 @@ class Checkout:
                 return spec
             if os.path.exists(ours):
                 return spec_from_file_location(name, ours)
-        folders = path or [*map(self.moved, sys.path), *self.others]
+        folders = path or [*map(self.moved, sys.path), *self.folders]
         if (found := PathFinder.find_spec(name, folders)) or spec is None:
             return found
         raise ModuleNotFoundError(f"{name!r} is not in the old revision", name=name)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import prequent as pq
-from prequent.engine.scripts import Script
+from prequent.engine.scripts import Script, release_names
 
 LEARNER = """
 import numpy as np
@@ -71,18 +71,39 @@ def check():
 
 
 @pytest.mark.parametrize(
-    ("file", "known_as"), [("learner.py", "learner"), ("models/learner.py", "models.learner")]
+    ("file", "known_as"),
+    [
+        ("learner.py", "learner"),
+        ("models/learner.py", "models.learner"),
+        ("models/copy.py", "models.copy"),
+    ],
 )
 def test_numbas_cache_serves_the_users_program_and_the_next_check(check, file, known_as):
     compiled = "import numba\n@numba.njit(cache=True)\ndef two():\n    return np.ones(2).sum()\n"
-    write_file(file, LEARNER + compiled + "two()\n")
-    check(f"{file}:Learner")
+    pool = """
+two()
+import functools, multiprocessing
+def three():
+    return two() + 1
+@functools.cache
+def from_a_pool():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(three)
+def make(model):
+    assert from_a_pool() == 3
+    return Learner(model)
+"""
+    write_file(file, LEARNER + compiled + pool)
+    check(f"{file}:make")
     assert python(f"import {known_as}; print({known_as}.two())") == "2.0\n"
     check(f"{file}:Learner")
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
-@pytest.mark.parametrize("file", ["code/my-learner.py", "code/test.py", "code/pkg/learner.py"])
+@pytest.mark.parametrize(
+    "file",
+    ["code/my-learner.py", "code/test.py", "code/pkg/learner.py", "a.b/random.py", "a/v1.2.py"],
+)
 def test_a_process_pool_finds_the_file(check, file, method):
     pool = f"""
 import functools, multiprocessing
@@ -113,16 +134,18 @@ def make(model):
         ({"a/__init__.py": "from .c import X", "a/c.py": "import a; X = 1"}, "a"),
         ({"s/a/b/c.py": "from ..d import X", "s/a/d.py": "X = 1", "s/a/__init__.py": ""}, "a.b.c"),
         ({"scipy/special.py": "from scipy.special import erf"}, "special"),
-        ({"a/random.py": "import random; random.Random"}, "a.random"),
-        ({"a.b/json.py": "import json; json.loads"}, "a_b.json"),
-        ({"numpy/time.py": "import time; time.sleep"}, "numpy_.time"),
+        ({"a/a.py": "from a.c import X", "a/c.py": "X = 1"}, "a.a"),
+        ({"a-b/c.py": "import d", "a-b/d.py": "import c", "a-b/__init__.py": ""}, "c"),
+        ({"a/random.py": "import random; random.Random"}, "*.random"),
+        ({"a/core.py": "from core import X", "a/core/__init__.py": "X = 1"}, "*.core"),
     ],
 )
 def test_a_file_runs_once_under_the_name_that_python_gives_it(check, files, name):
     for path, text in files.items():
         write_file(path, text)
     first = next(iter(files))
-    write_file(first, f"{COUNTED}{files[first]}\n{LEARNER}\nassert __name__ == {name!r}")
+    named = f"import fnmatch; assert fnmatch.fnmatch(__name__, {name!r})"
+    write_file(first, f"{COUNTED}{files[first]}\n{LEARNER}\n{named}")
     assert check(f"{first}:Learner").count("the body ran") == 1
 
 
@@ -141,13 +164,12 @@ def test_each_call_gets_its_own_folders_modules():
         write_file(f"{folder}/adapter.py", f"{COUNTED}from library import Learner")
     write(a__library=LEARNER, b__library=LEARNER.replace("+ gain", "- gain"))
     printed = python(
-        "import sys, prequent as pq\nfor folder in 'abab':\n"
-        "    report = pq.check(f'{folder}/adapter.py:Learner', 'ridge', pattern='telesc')\n"
-        "    print(report.ok, sys.modules['adapter'].__file__.split('/')[-2])"
+        "import sys, prequent as pq; sys.path.append('a'); import library\n"
+        "for folder in 'abab':\n"
+        "    print(pq.check(f'{folder}/adapter.py:Learner', 'ridge', pattern='telesc').ok)\n"
+        "    assert sys.modules['library'] is library"
     )
-    assert printed.split("\n")[:-1] == [
-        *("the body ran", "True a", "the body ran", "False b", "True a", "False b")
-    ]
+    assert printed == "the body ran\nTrue\nthe body ran\nFalse\nTrue\nFalse\n"
 
 
 @pytest.mark.parametrize("flags", [(), ("-B",)])
@@ -160,6 +182,14 @@ def test_a_file_that_the_program_has_imported_is_not_run_again(name, flags):
         *flags,
     )
     assert printed == "the body ran\n"
+
+
+def test_a_learner_may_import_its_models_file(project, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    write(its_model=COUNTED + (project / "examples" / "waits.py").read_text())
+    write(its_learner="from its_model import Learner")
+    assert pq.check("its_learner.py:Learner", "its_model.py:Waits", pattern="resume").ok
+    assert capsys.readouterr().out == "the body ran\n"
 
 
 def test_a_test_module_may_name_itself():
@@ -246,6 +276,7 @@ def test_a_worker_needs_no_copy():
 
 def test_a_load_that_fails_leaves_nothing():
     write(a__broken="HALF = 1\n1 / 0")
+    release_names()
     before = list(sys.path), dict(os.environ)
     with pytest.raises(pq.InputError, match=r"ZeroDivisionError.*\n  at a/broken.py:2"):
         pq.check("a/broken.py:Learner", "ridge")

@@ -10,8 +10,9 @@ import linecache
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, find_spec, module_from_spec, spec_from_file_location
@@ -23,13 +24,19 @@ from prequent_reference.models.validation import InputError
 
 from .errors import describe_error
 from .files import read_bytes
+from .folders import package_for, without_dots
 from .journal import calling
 
+# For the files that a user's file imported, a time before that. For others, the best guess.
+_imported_after: dict[str | None, float] = {}
 _STARTED = time.time()
 # The files of the present run. They keep their names until it ends.
 _in_use: dict["Script", ModuleType] = {}
 # The folders that files were loaded from, each with its modules that made way for namesakes.
 _set_aside: dict[Path, dict[str, ModuleType]] = {}
+# Those that have made way in the present run.
+_owed: list[Path] = []
+_until_released = ExitStack()
 
 
 @dataclass(frozen=True)
@@ -52,10 +59,10 @@ class Script:
         return cls(str(path), source, file, _root_of(file, source))
 
     @property
-    def name(self) -> str:
+    def module_name(self) -> str:
         *packages, stem = self.file.relative_to(self.root).with_suffix("").parts
         parts = packages if stem == "__init__" and packages else [*packages, stem]
-        return ".".join(part.replace(".", "_") for part in parts)
+        return ".".join(map(without_dots, parts))
 
     def module(self) -> ModuleType:
         if self not in _in_use:
@@ -68,8 +75,12 @@ class Script:
 
 
 def release_names() -> None:
-    """A run has ended, so the files of the next one may take the names that its files had."""
+    """A run has ended. What made way for its files comes back, and they may make way in turn."""
     _in_use.clear()
+    _until_released.close()
+    for root in _owed[::-1]:
+        _make_way_for(root)
+    _owed.clear()
 
 
 # --- Where a file belongs
@@ -79,7 +90,7 @@ def _root_of(file: Path, source: bytes) -> Path:
     """A folder is a package if it has an `__init__.py`, or if the file's imports treat it so."""
     folders = file.parents
     depth = min(max(_depths_imported(file, source), default=0), len(folders) - 1)
-    while depth < len(folders) - 1 and (folders[depth] / "__init__.py").is_file():
+    while folders[depth].name.isidentifier() and (folders[depth] / "__init__.py").is_file():
         depth += 1
     return folders[depth]
 
@@ -87,7 +98,8 @@ def _root_of(file: Path, source: bytes) -> Path:
 def _depths_imported(file: Path, source: bytes) -> Iterator[int]:
     """For each import of a package that holds the file, how many folders up it reaches."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError):  # Loading it will say so.
         return
     for node in nodes:
@@ -98,7 +110,8 @@ def _depths_imported(file: Path, source: bytes) -> Iterator[int]:
             for top, *inner in ((prefix + alias.name).split(".") for alias in node.names):
                 for depth, folder in enumerate(file.parents, start=1):
                     if inner and folder.name == top and _holds(folder, inner[0]):
-                        if not (_holds(folder, top) or _is_installed(top)):
+                        has_namesake = top != file.stem and _holds(folder, top)
+                        if not (has_namesake or _is_installed(top)):
                             yield depth
                         break
 
@@ -139,17 +152,24 @@ def _load(script: Script) -> ModuleType:
     importlib.invalidate_caches()
     _make_way_for(script.root)
     has_own_name = _is_free(script)
+    name = (
+        script.module_name if has_own_name else f"{package_for(script.root)}.{script.module_name}"
+    )
+    if not (has_own_name and script.root == Path.cwd()):
+        _until_released.enter_context(_numba_cache_apart(script.file, name))
     with _importing_from(script, has_own_name):
-        module = _already_imported(script)
-        if module is None:
-            name = script.name if has_own_name else f"{_package_for(script.root)}.{script.name}"
-            is_plain = has_own_name and script.root == Path.cwd()
-            with _numba_cache_apart(None if is_plain else script.file, name):
-                _import_packages(name, script.file)
+        if (module := _already_imported(script)) is None:
+            with _dating_imports():
+                _import_packages(name)
+            with _dating_imports():
                 module = _already_imported(script) or _execute(name, script)
     # Pickles that were written under release 0.1.0 know the module by this name.
-    sys.modules["prequent_script_" + hashlib.sha256(script.source).hexdigest()[:12]] = module
+    sys.modules[f"prequent_script_{_digest(script.source)}"] = module
     return module
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _execute(name: str, script: Script) -> ModuleType:
@@ -170,20 +190,14 @@ def _execute(name: str, script: Script) -> ModuleType:
     return module
 
 
-def _import_packages(name: str, file: Path) -> None:
+def _import_packages(name: str) -> None:
     """Those that hold the module. A worker with no copy of one gets an empty one."""
     parts = name.split(".")
     for package in (".".join(parts[:end]) for end in range(1, len(parts))):
         if package in sys.modules or find_spec(package):
             importlib.import_module(package)
         else:
-            _add_package(package, file.parent)
-
-
-def _add_package(name: str, folder: Path) -> None:
-    spec = ModuleSpec(name, None, is_package=True)
-    spec.submodule_search_locations = [os.fspath(folder)]
-    sys.modules[name] = module_from_spec(spec)
+            sys.modules[package] = module_from_spec(ModuleSpec(package, None, is_package=True))
 
 
 @contextmanager
@@ -193,13 +207,10 @@ def _importing_from(script: Script, has_own_name: bool) -> Iterator[None]:
     The folders that stay serve later imports, and those of the processes that the file starts.
     """
     before, root = list(sys.path), os.fspath(script.root)
-    folders = [script.file.parent]
-    if not has_own_name and script.root.parent.is_relative_to(Path.cwd()):
-        folders.append(script.root.parent)
-    others = [
-        entry for entry in dict.fromkeys([*before, *map(os.fspath, folders)]) if entry != root
-    ]
-    sys.path[:] = [root, *others]
+    # Run as a script, a file in a package would find its siblings by their bare names.
+    hides_package = _holds(script.file.parent, script.module_name.partition(".")[0])
+    last = [] if hides_package else [os.fspath(script.file.parent)]
+    sys.path[:] = dict.fromkeys([root, *before, *last])
     try:
         yield
     except BaseException:
@@ -211,7 +222,7 @@ def _importing_from(script: Script, has_own_name: bool) -> Iterator[None]:
 
 
 @contextmanager
-def _numba_cache_apart(file: Path | None, name: str) -> Iterator[None]:
+def _numba_cache_apart(file: Path, name: str) -> Iterator[None]:
     """numba's cache of a file works only under the module name that it was written with, and the
     user's program may know this file by another: `learner` here may be `models.learner` there."""
 
@@ -221,11 +232,9 @@ def _numba_cache_apart(file: Path | None, name: str) -> Iterator[None]:
         if config := sys.modules.get("numba.core.config"):
             config.reload_config()
 
-    if file is None or not file.is_file():
-        yield
-        return
     usual = os.environ.get("NUMBA_CACHE_DIR")
-    use(os.fspath(Path(usual or file.with_name("__pycache__"), f"prequent-{name}")))
+    apart = Path(usual or file.with_name("__pycache__"), f"prequent-{_digest(name.encode())}")
+    use(os.fspath(apart) if file.is_file() else usual)
     try:
         yield
     finally:
@@ -258,6 +267,7 @@ def _make_way_for(root: Path) -> None:
             if spec and _comes_from(other, top):
                 leaving = [name for name in sys.modules if name.partition(".")[0] == top]
                 _set_aside[other] |= {name: sys.modules.pop(name) for name in leaving}
+                _owed.append(other)
     for name in [name for name in returning if name.partition(".")[0] not in sys.modules]:
         sys.modules[name] = returning.pop(name)
 
@@ -265,24 +275,17 @@ def _make_way_for(root: Path) -> None:
 def _is_free(script: Script) -> bool:
     """Whether the name is unused, or is held by this same file, or by an earlier text of it that
     was loaded here. A module that the calling program imported is never replaced."""
-    top, holder = script.name.partition(".")[0], sys.modules.get(script.name)
+    top, holder = script.module_name.partition(".")[0], sys.modules.get(script.module_name)
     if top not in sys.modules:
-        return top not in sys.builtin_module_names
+        # Python may mean something else by it, such as a package beside the file.
+        spec = PathFinder.find_spec(top, [os.fspath(script.root)])
+        is_in_package = script.file.parent != script.root
+        is_found = is_in_package or (spec is not None and spec.origin == os.fspath(script.file))
+        return top not in sys.builtin_module_names and (is_found or not script.file.exists())
     loaded_here = isinstance(_attribute(holder, "__loader__"), _Loader)
     return _comes_from(script.root, top) and (
         holder is None or loaded_here or _has_text(holder, script)
     )
-
-
-def _package_for(folder: Path) -> str:
-    """A file whose name is taken becomes `folder.name`, as if imported from the folder above."""
-    name = folder.name.replace(".", "_") or "_"
-    while os.fspath(folder) not in (_attribute(sys.modules.get(name), "__path__") or ()):
-        if name in sys.modules or _is_installed(name):
-            name += "_"
-        else:
-            _add_package(name, folder)
-    return name
 
 
 # --- Modules that are there already
@@ -322,9 +325,17 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from _codes_in(constant)
 
 
+@contextmanager
+def _dating_imports() -> Iterator[None]:
+    known, start = set(sys.modules), time.time()
+    yield
+    for name in sys.modules.keys() - known:
+        _imported_after[_attribute(sys.modules.get(name), "__file__")] = start
+
+
 def _is_newer_than(module: ModuleType, file: Path) -> bool:
     """An import writes bytecode, which is then no older than the text."""
-    imported = _STARTED
+    imported = _imported_after.get(module.__file__, _STARTED)
     if not sys.dont_write_bytecode and type(module.__loader__) is SourceFileLoader:
         with suppress(OSError, AttributeError, TypeError):
             imported = Path(module.__spec__.cached).stat().st_mtime  # type: ignore[union-attr, arg-type]

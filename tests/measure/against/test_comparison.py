@@ -159,6 +159,26 @@ def test_revisions_that_are_not_there(against, monkeypatch):
     assert "git fetch --unshallow" in against(revision="HEAD~1").text
 
 
+def test_the_example_workflow_charges_a_pull_request_for_its_own_change_alone(
+    against, project, monkeypatch
+):
+    workflow = (project / "examples/repository/.github/workflows/cost.yml").read_text()
+    depth, revision = re.search(r"fetch-depth: (\d+).*?--against (\S+)", workflow, re.S).groups()
+    library()
+    commit()
+    git("switch", "-qc", "request")
+    write("lib/core.py", "# A comment.\n" + Path("lib/core.py").read_text())
+    commit()
+    git("switch", "-q", "main")
+    write("adapter.py", ADAPTER.replace("self.inner.learn()", "core.work(5)"))
+    commit()
+    git("merge", "-q", "--no-edit", "request")
+    git("clone", "-q", f"--depth={depth}", Path.cwd().as_uri(), "../runner")
+    monkeypatch.chdir("../runner")
+    done = against("-k", "round", revision=revision)
+    assert (done.returncode, "have changed: lib/core.py." in done.text) == (0, True), done.text
+
+
 @pytest.mark.parametrize(
     "flags", [["--slowdown", 0.9], ["--slowdown", "nan"], ["--time-order", 1], ["--rounds", 0]]
 )

@@ -13,6 +13,7 @@ import pytest
 import prequent as pq
 from prequent.measure.cost.against import comparing, survey
 from prequent.measure.cost.against.findings import Limit
+from prequent.measure.cost.against.methods import Plan
 from repositories import ADAPTER, commit, git, library, write
 
 
@@ -90,8 +91,8 @@ def test_work_that_comes_now_and_then(against, before, after, code):
 def test_rounds_reaches_a_slowdown_that_begins_later(against):
     library()
     commit()
-    library(also=COUNT + "work(self.n > 2000)")
-    assert [against("-k", "round", *more).returncode for more in ([], ["--rounds", 4000])] == [0, 1]
+    library(also=COUNT + "work(self.n > 4000)")
+    assert [against("-k", "round", *more).returncode for more in ([], ["--rounds", 8000])] == [0, 1]
 
 
 def test_a_cache_in_the_module_never_sees_a_row_twice(against):
@@ -158,6 +159,26 @@ def test_revisions_that_are_not_there(against, monkeypatch):
     assert "git fetch --unshallow" in against(revision="HEAD~1").text
 
 
+def test_the_example_workflow_charges_a_pull_request_for_its_own_change_alone(
+    against, project, monkeypatch
+):
+    workflow = (project / "examples/repository/.github/workflows/cost.yml").read_text()
+    depth, revision = re.search(r"fetch-depth: (\d+).*?--against (\S+)", workflow, re.S).groups()
+    library()
+    commit()
+    git("switch", "-qc", "request")
+    write("lib/core.py", "# A comment.\n" + Path("lib/core.py").read_text())
+    commit()
+    git("switch", "-q", "main")
+    write("adapter.py", ADAPTER.replace("self.inner.learn()", "core.work(5)"))
+    commit()
+    git("merge", "-q", "--no-edit", "request")
+    git("clone", "-q", f"--depth={depth}", Path.cwd().as_uri(), "../runner")
+    monkeypatch.chdir("../runner")
+    done = against("-k", "round", revision=revision)
+    assert (done.returncode, "have changed: lib/core.py." in done.text) == (0, True), done.text
+
+
 @pytest.mark.parametrize(
     "flags", [["--slowdown", 0.9], ["--slowdown", "nan"], ["--time-order", 1], ["--rounds", 0]]
 )
@@ -180,7 +201,7 @@ def test_from_python_the_old_side_is_fresh_though_the_library_is_imported(monkey
     library(also="self.kept.append(bytes(2000))")
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(comparing, "_FEWEST_STARTS", 1)
+    monkeypatch.setattr(comparing, "FEWEST_STARTS", 1)
     monkeypatch.setattr(survey, "MOST_ROUNDS", 256)
     try:
         learner = __import__("adapter").Learner
@@ -220,16 +241,14 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
     [
         ([1.0] * 12, "holds"),
         ([1.5] * 12, "violated"),
-        ([1.0] * 11 + [5], "holds"),
-        ([1.5] * 11 + [1], "violated"),
+        ([1.0] * 11 + [5], "undecided"),
+        ([1.0] * 15 + [5], "holds"),
+        ([1.5] * 15 + [1], "violated"),
         ([1.1, 1.3] * 6, "undecided"),
         ([1.5] * 7, "undecided"),
         ([0.0] * 12, "undecided"),
     ],
 )
 def test_a_slowdown_must_be_shown(ratios, verdict):
-    pairs = [(ratio, 1.0) for ratio in ratios]
-    assert (
-        Limit("main", 1.2).of_times("time_a_round", pairs, survey.Block(100, 100, False)).verdict
-        == verdict
-    )
+    pairs, block = [(ratio, 1.0) for ratio in ratios], survey.Block(100, 100, Plan("time_a_round"))
+    assert Limit("main", 1.2).of_times("time_a_round", pairs, block).verdict == verdict

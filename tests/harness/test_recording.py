@@ -81,6 +81,7 @@ HABITS = {
     "statistics": lambda x, y: np.std([x, y, 3]) + np.average([x, y], weights=[1, 2]),
     "grid": lambda x, y: np.trapezoid(np.exp(x * GRID), GRID) + np.exp(np.r_[x, y, 1.0]).sum(),
     "masks": lambda x, y: np.where(x > 0, x * np.log(x), 0.0) + np.clip([x, y], 0.3, None).sum(),
+    "normal law": lambda x, y: stats.norm.logsf([x, 1], scale=y).sum() + stats.norm.pdf(x, y, 2),
     "constants": lambda x, y: Fraction(1, 3) * x + np.linalg.inv(2 * np.eye(2))[0, 0] * y,
 }
 
@@ -186,7 +187,7 @@ NEEDLES = [
     lambda x: 1e5 * np.imag((abs(x - CENTRE) - 1e-9) ** 0.5),
     lambda x: float(abs(x - CENTRE) < 1e-9),
     lambda x: float(np.isclose(x, CENTRE, rtol=1e-9, atol=0)),
-    lambda x: stats.norm.pdf((x - CENTRE) * 1e9) * 2,
+    lambda x: stats.cauchy.pdf((x - CENTRE) * 1e9) * 2,
 ]
 
 

@@ -67,6 +67,8 @@ def judged(cases, sides, seed=0):
         ({"x": st.floats(0, 1000)}, lambda x: (np.exp(-800) * np.exp(x), 1)),
         ({"t": st.floats(1, 2)}, lambda t: (0.5**1100, np.exp(-1100 * t))),
         ({"x": st.floats(1, 2)}, lambda x: ((1 + 2.0**-60) ** 2**62 * x, 3)),
+        ({"x": st.floats(40, 50)}, lambda x: (stats.norm.sf(x), np.exp(-(x**2)))),
+        ({"x": st.floats(0, 60)}, lambda x: (1 - stats.norm.cdf(x), np.exp(-(x**3) / 24))),
         (UNIT, lambda x: (2**53 + 1, 2.0**53)),
         ({"p": st.floats(0, 1)}, lambda p: (stats.binom.sf(4, 10, p), 5e5 * p**6)),
         ({"t": st.floats(0, 60)}, lambda t: (math.exp(-2 * t), 2 * np.exp(-(t**2) / 10))),
@@ -103,6 +105,15 @@ def unrecorded(sides):
     return lambda **case: repr(case) and sides(**case)
 
 
+def tail(x):
+    """The normal law's, by a function that is not followed."""
+    return special.chdtrc(1, x * x) / 2
+
+
+def body(x):
+    return (1 + special.chdtr(1, x * x)) / 2
+
+
 LOST, THIRD = 0.5**1100, 1 / 3
 FAR = {"x": st.floats(0, 60)}
 
@@ -110,15 +121,15 @@ FAR = {"x": st.floats(0, 60)}
 @pytest.mark.parametrize(
     ("cases", "sides"),
     [
-        ({"x": st.floats(40, 50)}, lambda x: (stats.norm.sf(x), np.exp(-(x**2)))),
-        ({"x": st.floats(10, 20)}, lambda x: (stats.norm.cdf(2 * x), stats.norm.cdf(x))),
+        ({"x": st.floats(40, 50)}, lambda x: (tail(x), np.exp(-(x**2)))),
+        ({"x": st.floats(10, 20)}, lambda x: (body(2 * x), body(x))),
         ({"t": st.floats(1, 2)}, lambda t: (LOST, np.exp(-1100 * t))),
         (UNIT, lambda x: (Fraction(1, 3), THIRD)),
         (UNIT, lambda x: (Fraction(1, 3) * x, THIRD * x)),
         # These are true until the floats give out.
-        (FAR, lambda x: (stats.norm.sf(x), stats.norm.sf(x**2 / 45))),
-        (FAR, lambda x: (1 - stats.norm.cdf(x), 1 - stats.norm.cdf(x**2 / 12))),
-        (FAR, lambda x: (1 - stats.norm.cdf(x) - np.exp(-(x**3) / 24), 0)),
+        (FAR, lambda x: (tail(x), tail(x**2 / 45))),
+        (FAR, lambda x: (1 - body(x), 1 - body(x**2 / 12))),
+        (FAR, lambda x: (1 - body(x) - np.exp(-(x**3) / 24), 0)),
         ({"k": st.integers(1, 400)}, lambda k: (stats.poisson.sf(k, 1), np.exp(-(k**2) / 50.0))),
         (TINY, unrecorded(lambda x: (math.log(1 + x), x / 2))),
         (TINY, unrecorded(lambda x: (math.exp(x) - 1 - x, 0))),

@@ -171,9 +171,7 @@ class Claim:
                 if found.sides is None or (experiment.draws and found.has_enclosures):
                     yield found
                 elif _is_trusted(found, trusted):
-                    # Floats that merely tie are no sign that any case stands clear.
-                    is_tie = found.has_floats and found.left - found.right > -found.error
-                    yield replace(found, size=0.0) if is_tie else found
+                    yield _unexamined(found) if found.has_floats else found
                 else:
                     yield examination.examined(place, found)
                 place += 1
@@ -240,6 +238,12 @@ def _is_trusted(comparison: Comparison, trusted: float) -> bool:
         return comparison.verdict == Verdict.HOLDS and is_in_range and is_no_record
     # Enclosures know nothing of how the floats that went into them were rounded.
     return comparison.verdict != Verdict.VIOLATED
+
+
+def _unexamined(floats: Comparison) -> Comparison:
+    """They set no best constant. If they merely tie, they are no sign that a case stands clear."""
+    is_tie = floats.left - floats.right > -floats.error
+    return replace(floats, constant=None, size=0.0 if is_tie else floats.size)
 
 
 def _within_noise(comparison: Comparison, suspect: bool) -> Comparison:

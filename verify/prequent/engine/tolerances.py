@@ -77,6 +77,9 @@ UNIT_ROUNDOFF_32 = 2.0**-24
 LARGE_OUTCOME = 30.0
 # Past this u * condition, a textbook filter has no digits to speak of.
 HOPELESS = 1e-3
+# An unstable form's error can grow without end. A prediction that is off by this share of its sd or
+# variance, in a round that the usual forms get right, is wrong whatever the cause.
+MOST_INSTABILITY = 0.25
 # The stress grade "ordinary" is the textbook covariance form's, in multiples of u * condition.
 ORDINARY_MULTIPLE = 10.0
 # The trapezoid rule on a smooth density, which the learner's own rounding dominates.
@@ -156,7 +159,8 @@ TOO_STEEP, UNCACHED_SECONDS = 0.3, 0.1
 TELLING_ROUNDS = 4096
 # Above this a learner is worth following further into the stream, to see if the trend goes on.
 SUSPECT_TIME = 1.15
-# The chance, on each side, that the median of the timings lies outside the interval given for it.
+# Half the chance that the median of the timings ever lies outside the interval given for it,
+# however often that is looked at.
 TIMING_TAIL = 0.005
 # Buffers and tables grow by doubling, so memory may be twice what its order predicts.
 DOUBLING = 2.0

@@ -30,9 +30,6 @@ COMPARED = LABELS | {
     "loss_at": "loss at other outcomes",
 }
 _MOST_CLOSER_LOOKS = 12
-# An unstable form's error can grow without end. A prediction that is off by this share of its sd or
-# variance, in a round that the usual forms get right, is wrong whatever the cause.
-MOST_INSTABILITY = 0.25
 
 
 def shown(value: Floats) -> str:
@@ -103,7 +100,7 @@ class Yardstick:
         unstable = target.roundoff * self.conditioning.unstable * forecasts.magnitude
         # An explicit inverse of a kernel matrix ruins variances for good, and leaves means alone.
         if forecasts.conditioning or name == "mean":
-            unstable = np.minimum(unstable, MOST_INSTABILITY)
+            unstable = np.minimum(unstable, tolerances.MOST_INSTABILITY)
         is_hard = forecasts.condition > target.well_conditioned
         return np.where(is_hard, np.maximum(fragile, unstable), 0.0)
 

@@ -1,5 +1,6 @@
 """How a result's numbers read, in the terminal and on the page alike."""
 
+import math
 import textwrap
 from typing import Any
 
@@ -36,7 +37,8 @@ def remark_on(report: Report, result: Result) -> str:
     closest = f"the closest case, {case}, has {result.detail}"
     if constant is None:
         return closest
-    where = f", at {case}" if constant == result.ratio else f"; {closest}"
+    is_there = math.isclose(constant, result.ratio or 0, rel_tol=1e-7)  # As far as it is printed.
+    where = f", at {case}" if is_there else f"; {closest}"
     return f"the best constant seen is left = {constant:.7g} * right{where}"
 
 

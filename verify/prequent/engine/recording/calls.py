@@ -11,6 +11,7 @@ from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from prequent_reference.exact import Enclosure
 from prequent_reference.exact.elementary import UFUNCS
@@ -45,6 +46,8 @@ def callee(function: Any) -> Any:
     if isinstance(function, partial):
         return partial(callee(function.func), *function.args, **function.keywords)
     if isinstance(function, MethodType):
+        if type(function.__self__).__name__ == "norm_gen" and function.__name__ in _NORMAL:
+            return _library(function, "", partial(_of_the_normal_law, function.__name__))
         return partial(callee(function.__func__), function.__self__)
     owner = function.__self__ if isinstance(function, BuiltinMethodType) else function
     if isinstance(owner, np.ufunc):
@@ -287,6 +290,16 @@ def _counting(make: _Function) -> _Function:
     return call
 
 
+def _of_the_normal_law(method: str, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    """Its tails are the commonest side of all, and floats lose them from 38 sds on."""
+    recording = current()
+    assert recording is not None
+    x, loc, scale = map(_as_array, (x, loc, scale))
+    z, log_scale = (x - loc) / scale, np.log(scale + recording.recorded(0))
+    log_density = -(z**2 + np.log(4 * np.arcsin(recording.recorded(1)))) / 2 - log_scale
+    return _NORMAL[method](z, log_density)
+
+
 def _type(*arguments: Any, **options: Any) -> Any:
     return type(plain(*arguments)) if len(arguments) == 1 else type(*arguments, **options)
 
@@ -311,6 +324,14 @@ _WAYS: dict[_Function, _Function] = {
 _FOLDS: dict[_Function, _Function] = {
     **{max: _extreme(np.maximum), min: _extreme(np.minimum)},
     **{sum: sum, math.fsum: sum, math.prod: math.prod},
+}
+_NORMAL: dict[str, _Function] = {
+    "cdf": lambda z, _: special.ndtr(z),
+    "sf": lambda z, _: special.ndtr(-z),
+    "logcdf": lambda z, _: special.log_ndtr(z),
+    "logsf": lambda z, _: special.log_ndtr(-z),
+    "pdf": lambda _, log_density: np.exp(log_density),
+    "logpdf": lambda _, log_density: log_density,
 }
 _BLANKS = np.zeros, np.ones, np.full, np.empty, np.eye, np.zeros_like, np.ones_like, np.empty_like
 # By identity, since a user's callable need not be hashable.

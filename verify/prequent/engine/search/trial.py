@@ -86,7 +86,7 @@ class Trial:
             return math.inf  # These are written in balls.
         count = len(self.seen)
         is_due = self.broken or count < self.claim.budget or count % _EXAMINED == 0
-        return -math.inf if is_due else self.best_constant
+        return -math.inf if is_due else self.best_constant * (1 + tolerances.SLIGHT_EXCESS)
 
     def _settle(self) -> None:
         """Let the ties of an identity count. Withdraw that of an open case that is not isolated."""

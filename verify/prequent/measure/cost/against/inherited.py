@@ -23,7 +23,8 @@ RAN, LOADED, READ, STARTED = "ran", "loaded", "read", "started"
 def place_in(tree: str, environments: Sequence[str], path: str) -> str | None:
     """Its path within the tree. A virtual environment that is kept there is no part of it."""
     real = os.path.join(os.path.realpath(path), "")
-    inside = real.startswith(os.path.join(tree, "")) and "site-packages" not in real.split(os.sep)
+    inside = real.startswith(os.path.join(tree, ""))
+    inside = inside and "site-packages" not in real[len(tree) :].split(os.sep)
     if inside and not real.startswith(tuple(os.path.join(folder, "") for folder in environments)):
         return os.path.relpath(real, tree)
     return None

@@ -344,7 +344,7 @@ def test_a_violation_that_is_1e_12_wide_is_found_and_replays(sides, over, cli):
         ("lambda x: (np.where(np.float64(0.5) < x, x, 0), 2)", "np.where"),
         ("lambda x: (float('%f' % x), 2)", "only a plain float will do"),
         ("lambda x: ({x: 1}[x], 2)", "as a key"),
-        ("lambda x: (round(x), 2)", "a step function"),
+        ("lambda x: (int(x), 2)", "a step function"),
         ("lambda x: (x, x + math.inf)", "a constant that is infinite"),
         ("lambda x: (special.j0(x), 2)", "j0"),
         ("lambda x: (np.floor(x), 2)", "floor"),

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from fractions import Fraction
 from functools import partial, reduce
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
@@ -211,6 +212,8 @@ def _on_arrays(ufunc: _Function, *operands: Any, **options: Any) -> Any:
 
 
 def _operate(name: str, first: Any, second: Any) -> Any:
+    if type(first) is Fraction and type(second) is Recorded:  # It would round itself first.
+        first = second.recording.recorded(first)
     return _unless_lost(getattr(operator, name), [first, second], {})
 
 

@@ -142,7 +142,7 @@ class Opaque:
                 found = self._noise_at(self._at, movable, self._values)
                 if not np.isnan(found).all():
                     return np.where(np.isnan(found), 0, found)
-        return tolerances.NOISE_MULTIPLE * np.array([grain(v) for v in self._values.tolist()])
+        return np.array([tolerances.NOISE_MULTIPLE * grain(v) for v in self._values.tolist()])
 
     def _noise_at(self, point: Floats, movable: Mask, values: Floats) -> Floats:
         def along(share: float) -> Floats:

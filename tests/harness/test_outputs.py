@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import prequent as pq
+from prequent.engine.codec import decode
 from prequent.families import Choice
 
 QUICK = ("audit", "-k", "erratum.E2")
@@ -120,6 +122,39 @@ def test_released_models_and_laws_open(released):
     assert [law.replace() for law in others] == others
     assert pq.default_schedule(curvature).smoothing == 0.5
     assert (schedule.steps, (enclosure + 1).mid) == (3, 2)
+
+
+@pytest.fixture
+def later(project, monkeypatch):
+    """Files that commit 13fa197 wrote, with the code that they name."""
+    shutil.copytree(project / "tests" / "saved" / "13fa197", ".", dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "waits", raising=False)
+
+
+@pytest.mark.usefixtures("later")
+def test_later_cases_and_reports_give_their_verdicts(cli):
+    cases = sorted(Path().glob("*.case.json"))
+    assert [cli("replay", case).returncode for case in cases] == [1] * 11
+    for report in ("audit", "check"):
+        for result in json.loads(Path(f"{report}.report.json").read_text())["results"]:
+            Path("case.json").write_text(json.dumps(result["case"]))
+            assert cli("replay", "case.json").returncode == (result["verdict"] == "violated")
+
+
+@pytest.mark.usefixtures("later")
+def test_later_models_and_laws_open():
+    stored = pickle.loads(Path("descriptions.pickle").read_bytes())
+    assert len(stored["models"]) == 10
+    for name, model in stored["models"].items():
+        arguments = json.loads(Path(f"{name}.case.json").read_text())["arguments"]
+        assert model == decode(arguments, {"Waits": type(stored["models"]["waits"])})["model"]
+    assert stored["laws"] == [
+        pq.StudentT(df=3, loc=1, scale=2),
+        pq.NegativeBinomial(n=2.5, p=0.25),
+        pq.Categorical([0.25, 0.75]),
+    ]
+    assert 0.99 < (stored["sampled"] + 0).mid < 1
 
 
 def test_released_learners_carry_on(released):

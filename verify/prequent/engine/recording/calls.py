@@ -22,6 +22,7 @@ from .rewriting import Hooks, rewritten
 from .tracing import (
     MOST_OPERATIONS,
     ZERO,
+    Recorded,
     RecordedArray,
     current,
     holds_recorded,

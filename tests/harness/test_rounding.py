@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import statistics
 import warnings
 from fractions import Fraction
 from math import log
@@ -29,6 +30,42 @@ SIMPLEX = arrays(float, 3, elements=st.floats(0.1, 1)).map(lambda p: p / p.sum()
 def overflowing_softplus(x):
     with warnings.catch_warnings(action="ignore"):
         return np.log(1 + np.exp(x))
+
+
+def unrecorded(sides):
+    """A variable that is pickled cannot be followed, so the sides are one opaque call."""
+    return lambda **case: pickle.dumps(case) and sides(**case)
+
+
+def memoised(function, key=lambda x: x):
+    known = {}
+
+    def cached(x):
+        if key(x) not in known:
+            known[key(x)] = function(x)
+        return known[key(x)]
+
+    return cached
+
+
+class Particle:
+    def __init__(self, speed):
+        self.speed = speed
+
+    @property
+    def energy(self):
+        return (1 / math.sqrt(1 - (self.speed / 3e8) ** 2) - 1) * 9e16
+
+
+def cross_entropy(top, gap):
+    logits = np.array([0.0, 0.0, 0.0])
+    logits[0], logits[2] = top, -gap
+    return special.logsumexp(logits) - top, math.exp(-top) + math.exp(-top - gap)
+
+
+def moment(n):
+    """The recursion multiplies the rounding of its start by n!."""
+    return 1 - math.exp(-1) if n == 0 else 1 - n * moment(n - 1)
 
 
 def judged(cases, sides, seed=0):
@@ -69,6 +106,9 @@ def judged(cases, sides, seed=0):
         ({"x": st.floats(1, 2)}, lambda x: ((1 + 2.0**-60) ** 2**62 * x, 3)),
         ({"x": st.floats(40, 50)}, lambda x: (stats.norm.sf(x), np.exp(-(x**2)))),
         ({"x": st.floats(0, 60)}, lambda x: (1 - stats.norm.cdf(x), np.exp(-(x**3) / 24))),
+        (TINY, lambda x, f=memoised(lambda x: math.log(1 + x)): (f(x), x / 2)),  # noqa: B008
+        (TINY, lambda x, f=memoised(lambda x: math.log(1 + x), repr): (f(x), x / 2)),  # noqa: B008
+        ({"v": st.floats(0.1, 2)}, lambda v: (Particle(v).energy, 0.49 * v * v)),
         (UNIT, lambda x: (2**53 + 1, 2.0**53)),
         ({"p": st.floats(0, 1)}, lambda p: (stats.binom.sf(4, 10, p), 5e5 * p**6)),
         ({"t": st.floats(0, 60)}, lambda t: (math.exp(-2 * t), 2 * np.exp(-(t**2) / 10))),
@@ -100,11 +140,6 @@ def test_sides_that_are_all_within_rounding_are_undecided(sides):
     assert "rescale" in result.detail
 
 
-def unrecorded(sides):
-    """A variable that has become text cannot be followed, so the sides are one opaque call."""
-    return lambda **case: repr(case) and sides(**case)
-
-
 def tail(x):
     """The normal law's, by a function that is not followed."""
     return special.chdtrc(1, x * x) / 2
@@ -132,6 +167,8 @@ FAR = {"x": st.floats(0, 60)}
         (FAR, lambda x: (1 - body(x) - np.exp(-(x**3) / 24), 0)),
         ({"k": st.integers(1, 400)}, lambda k: (stats.poisson.sf(k, 1), np.exp(-(k**2) / 50.0))),
         (TINY, unrecorded(lambda x: (math.log(1 + x), x / 2))),
+        ({"v": st.floats(0.1, 2)}, unrecorded(lambda v: (Particle(v).energy, 0.49 * v * v))),
+        (UNIT, lambda x: (statistics.pvariance([1.7e18, 1.7e18 + x]), x * x / 5)),
         (TINY, unrecorded(lambda x: (math.exp(x) - 1 - x, 0))),
         (DEEP, unrecorded(lambda x: (np.exp(-x), np.exp(-2 * x)))),
         (DEEP, unrecorded(lambda x: (np.nan_to_num(np.exp(-x) / np.exp(-x), nan=0.5), 0.9))),
@@ -415,6 +452,8 @@ def holder(x, y):
             lambda p: (stats.binom.sf(173, 194, p), math.comb(194, 174) * p**87 * p**87),
             [{"p": p} for p in np.linspace(0.0138, 0.0145, 15).tolist()],
         ),
+        (cross_entropy, [{"top": top, "gap": 0.001} for top in np.linspace(25, 35, 21).tolist()]),
+        (lambda v: (v * v / 2, Particle(v).energy), [{"v": v} for v in (1.0, 7.0, 30.0, 300.0)]),
         (holder, [{"x": 0.5, "y": y} for y in (1e-262, *np.linspace(2e-54, 9e-54, 9).tolist())]),
     ],
 )
@@ -423,6 +462,13 @@ def test_the_error_of_a_library_is_no_violation(hide, sides, cases):
     failing = [case for case in cases if pq.at_most(*sides(**case)).verdict == "violated"]
     assert failing
     assert "violated" not in {verdict_at(hide(sides), case) for case in failing}
+
+
+def test_a_rounded_constant_counts_in_both_directions():
+    def sides(n):
+        return abs(moment(n)), 1 / (n + 1)
+
+    assert (np.subtract(*sides(17)) > 0, verdict_at(sides, {"n": 17})) == (True, "undecided")
 
 
 def test_a_solver_is_held_to_the_tolerance_that_it_states():

@@ -4,9 +4,10 @@ Names are imported on first use, so that `prequent --help` loads no numerics, an
 party's learner loads no compiler.
 """
 
-import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from . import _imported as _imported
 
 if TYPE_CHECKING:
     from prequent_reference import exact as exact
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     from .measure.rates import rates as rates
 
 __version__ = "0.1.0"
-# A user's file that has changed since then may no longer be what their program imported.
-IMPORTED_AT = time.time()
 
 _NAMES = {
     "prequent_reference.models": (

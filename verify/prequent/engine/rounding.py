@@ -200,7 +200,7 @@ class _Run:
                 if not least > 0:
                     break
                 moved = (self._ranges(bits, {place: (end, end)}, False).get(gap) for end in ends)
-                least -= centre - min([centre, *(low for low, _ in filter(None, moved))])
+                least -= max([arb(0), *(abs(low - centre) for low, _ in filter(None, moved))])
             return least.lower() if least > 0 else WHOLE_LINE[0]
 
 
@@ -265,11 +265,11 @@ class Examination:
             shown = self._shown(literal, floats)
             return replace(shown, tie=True) if shown.verdict != Verdict.HOLDS else shown
         if not literal.gap[0] > 0:
-            return self._overlapping(literal, floats, literal.gap[0])
+            return self._overlapping(literal, literal, floats)
         if (generous := bounds(place, True)) is None:
             return None
         if not generous.gap[0] > 0:
-            return self._overlapping(generous, floats, literal.gap[0])
+            return self._overlapping(literal, generous, floats)
         shown = self._shown(literal, floats)
         left = max(shown.left, shown.right + 4 * math.ulp(shown.right))
         return replace(shown, left=left, error=0.0, needs_size=0.0, tie=False)
@@ -281,21 +281,21 @@ class Examination:
             shown = ordered(Sides(left, right, floats.sides.what), self._slack)
         return replace(shown, sides=floats.sides)
 
-    def _overlapping(self, bounds: _Bounds, floats: Comparison, least: arb) -> Comparison:
-        """`least` is an excess that the case surely has, if its floats are taken as they are."""
+    def _overlapping(self, literal: _Bounds, widest: _Bounds, floats: Comparison) -> Comparison:
         if floats.has_enclosures and floats.verdict == Verdict.UNDECIDED:
             return floats  # An error that was given with a side is no rounding.
-        shown, (low, high) = self._shown(bounds, floats), bounds.gap
+        shown, (low, high) = self._shown(widest, floats), literal.gap
         in_floats = 0.0 if floats.left == floats.right else floats.left - floats.right
-        excess = max(least, high if math.isnan(in_floats) else min(high, arb(in_floats)))
-        size = max(abs(end) for side in bounds[:2] for end in side)
+        excess = max(low, high if math.isnan(in_floats) else min(high, arb(in_floats)))
+        size = max(abs(end) for side in literal[:2] for end in side)
         is_slight = size.is_finite() and high - low <= tolerances.SLIGHT_DOUBT * size
         if not (is_slight and excess <= tolerances.SLIGHT_EXCESS * size):
-            doubt = (high - low).str(2, radius=False) if (high - low).is_finite() else "unbounded"
+            width = widest.gap[1] - widest.gap[0]
+            doubt = width.str(2, radius=False) if width.is_finite() else "unbounded"
             return _open(shown, float(excess), f"but the doubt in left - right is {doubt}")
         if floats.verdict == Verdict.HOLDS and not floats.has_floats:
             return floats
-        tied_at = 0.0 if least > 0 else shown.size
+        tied_at = 0.0 if low > 0 else shown.size
         return replace(_open(shown, 0.0, "a tie within rounding"), unresolved="", tied_at=tied_at)
 
     def _on_every_path(self, place: int, generous: bool) -> _Bounds | None:

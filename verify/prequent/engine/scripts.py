@@ -19,9 +19,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Self
 
-import prequent
 from prequent_reference.models.validation import InputError
 
+from .._imported import IMPORTED_AT
 from .errors import describe_error
 from .files import read_bytes
 from .folders import package_for, without_dots
@@ -154,7 +154,7 @@ def _already_imported(script: Script) -> ModuleType | None:
         is_same = file.endswith(script.file.name) and Path(file).resolve() == script.file
         if is_same and name == module.__name__ and name not in ("__main__", "__mp_main__"):
             loader = module.__loader__
-            is_old = edited < _imported_after.get(name, prequent.IMPORTED_AT)
+            is_old = edited < _imported_after.get(name, IMPORTED_AT)
             if loader.source == script.source if isinstance(loader, _Loader) else is_old:
                 return module
     return None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial, reduce
-from types import BuiltinMethodType, FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,10 @@ from .tracing import (
     plain,
 )
 
-_LIBRARIES = ("math", "numpy", "scipy", "prequent_reference")
+_LIBRARIES = ("math", "statistics", "numpy", "scipy", "prequent_reference")
 _FLOAT_TYPES = (np.float64, "float", "float64")
+# A larger array of constants is data, which is dear to go through and seldom written into.
+_SMALL = 400
 _Function = Callable[..., Any]
 
 
@@ -55,7 +57,8 @@ def callee(function: Any) -> Any:
     if isinstance(owner, np.ufunc):
         return partial(_on_arrays, function)
     if isinstance(owner, np.ndarray):
-        return partial(_library(getattr(np.ndarray, function.__name__), "numpy"), owner)
+        method = getattr(np.ndarray, function.__name__)
+        return partial(_SUBSTITUTES.get(id(method)) or _library(method, "numpy"), owner)
     if isinstance(function, np.vectorize):
         return partial(_vectorised, function)
     module = str(getattr(function, "__module__", None))
@@ -66,7 +69,7 @@ def callee(function: Any) -> Any:
         return _library(function, module)
     if hasattr(function, "cache_info"):
         return partial(_cached, function)
-    if module.rpartition(".")[0] == sampling.__package__:  # The harness, as in `at_most`.
+    if module.rpartition(".")[0] in (sampling.__package__, __package__):  # Such as `at_most`.
         return function
     if isinstance(function, FunctionType):
         return rewritten(function, _HOOKS)
@@ -74,6 +77,18 @@ def callee(function: Any) -> Any:
         return partial(_constructed, function)
     method = type(function).__call__
     return partial(callee(method), function) if isinstance(method, FunctionType) else function
+
+
+def _owner(value: Any, name: str) -> Any:
+    """What to read an attribute from, so that a property is followed as a method is."""
+    if name == "dtype":
+        return plain(value)
+    found = getattr(type(value), name, None)
+    if type(found) is property and isinstance(found.fget, FunctionType):
+        return SimpleNamespace(**{name: callee(found.fget)(value)})
+    if type(found) is functools.cached_property and name not in vars(value):
+        vars(value)[name] = callee(found.func)(value)
+    return value
 
 
 def _constructed(kind: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -277,6 +292,23 @@ def _blank(make: _Function) -> _Function:
     return call
 
 
+def _copying(make: _Function) -> _Function:
+    """The same, for an array that starts from constants."""
+    follow = _library(make, "numpy")
+
+    def call(values: Any, *arguments: Any, **options: Any) -> Any:
+        array, recording = follow(values, *arguments, **options), current()
+        is_small = type(array) is np.ndarray and array.dtype == float and array.size <= _SMALL
+        if not (is_small and recording and recording.is_running):
+            return array
+        given = np.array(values, dtype=object).reshape(array.shape)
+        objects = array.astype(object)
+        objects[np.vectorize(lambda entry: entry is ZERO, otypes=[bool])(given)] = ZERO
+        return objects.view(RecordedArray)
+
+    return call
+
+
 def _counting(make: _Function) -> _Function:
     """Whole numbers up to a recorded one are recorded too, and so is what is made of them."""
 
@@ -346,6 +378,7 @@ _SUBSTITUTES: dict[int, _Function] = {
     **{id(make): _blank(make) for make in _BLANKS},
     **{id(make): _counting(make) for make in (range, np.arange)},
     **{id(function): _calling_first(function) for function in (map, reduce)},
+    **{id(make): _copying(make) for make in (np.array, np.copy, np.ndarray.copy)},
     id(math.log): _log,
     id(float): _float,
     id(type): _type,
@@ -353,4 +386,4 @@ _SUBSTITUTES: dict[int, _Function] = {
     id(hasattr): lambda value, name: hasattr(plain(value), name),
     id(print): lambda *_, **__: None,
 }
-_HOOKS = Hooks(callee, _operate, plain, _watching, ZERO)
+_HOOKS = Hooks(callee, _operate, _owner, _watching, ZERO)

@@ -25,7 +25,8 @@ from ..noise import grain, noise, shrunk
 Mask = NDArray[np.bool_]
 WHOLE_LINE: Interval = arb.neg_inf(), arb.pos_inf()
 # The first crosses a few steps of a number that has lost nine digits, and is too short to bend.
-_STEP, _LONG_STEP, _CORNERS = 2.0**-20, 2.0**-6, 6
+_STEP, _SHORT_STEP, _LONG_STEP = 2.0**-20, 2.0**-46, 2.0**-6
+_CORNERS = 6
 # Extreme arguments are brought in to these sizes, or to their inverses. At one of them x, x^2, x^3,
 # e^-x or a normal tail has lost some of its digits beside 1, but not yet all.
 _MILDER = (1e7, 3e3, 60.0, 14.0, 5.0)
@@ -115,7 +116,7 @@ class Opaque:
         if generous or is_zero.any() or not self.is_library:
             error += self._lost_digits + self._vanished
         error += np.where(is_zero | generous, self.tolerance * (1 + sizes), 0)
-        return error + sizes * self._coarseness if generous else error
+        return error + self._other_noise if generous else error
 
     def _moved(self, point: Floats) -> list[Any]:
         return [
@@ -144,14 +145,16 @@ class Opaque:
                     return np.where(np.isnan(found), 0, found)
         return np.array([tolerances.NOISE_MULTIPLE * grain(v) for v in self._values.tolist()])
 
-    def _noise_at(self, point: Floats, movable: Mask, values: Floats) -> Floats:
+    def _noise_at(
+        self, point: Floats, movable: Mask, values: Floats, step: float = _STEP
+    ) -> Floats:
         def along(share: float) -> Floats:
             return self._values_at(np.where(movable, shrunk(point, share), point))
 
-        found = noise(along, _STEP)
+        found = noise(along, step)
         # Noise lies on both sides of the point, and a kink on one.
         if not (found <= tolerances.PLAIN_FLOAT * np.abs(values)).all():
-            found = np.fmin(found, noise(along, -_STEP))
+            found = np.fmin(found, noise(along, -step))
         return tolerances.NOISE_MULTIPLE * found
 
     @cached_property
@@ -201,27 +204,34 @@ class Opaque:
                 gap > 0, gap * np.exp(_TREND * growth.clip(None, 0) * at.distance), doubt
             )
         is_stuck = self._values == 0
-        if self._stages and not self.is_library:
-            beside = np.where(self._logs != 0, shrunk(self._at, _LONG_STEP), self._at)
-            is_stuck |= self._values_at(beside) == self._values
-        return np.where(is_stuck, doubt, 0)
+        if not self.is_library:
+            beside = np.where(self._is_real, shrunk(self._at, _LONG_STEP), self._at)
+            is_stuck = self._values_at(beside) == self._values
+        doubt = np.where(is_stuck | (self._values == 0), doubt, 0)
+        # The user's own constants can absorb an argument of any size, and leave no trend.
+        return doubt if self.is_library else np.where(is_stuck & (self._values == 0), np.inf, doubt)
 
     @cached_property
-    def _coarseness(self) -> Floats:
-        """Relative noise over long moves, where a number on the way may have been subnormal."""
-        is_minute = (self._values != 0) & (np.abs(self._values) < math.sqrt(sys.float_info.min))
-        is_extreme = np.abs(self._logs) > (0 if is_minute.any() else math.log(_MILDER[0]))
-
+    def _other_noise(self) -> Floats:
+        """Over a move so short that a matrix stays nearly singular, and over one so long that a
+        number with few digits left, such as a subnormal one, shows its steps."""
+        sizes = np.abs(self._values)
+        is_minute = (sizes > 0) & (sizes < math.sqrt(sys.float_info.min))
+        is_robust = self.is_library and not is_minute.any()
+        is_extreme = np.abs(self._logs) > (math.log(_MILDER[0]) if is_robust else 0)
+        short = np.nan_to_num(self._noise_at(self._at, self._is_real, sizes, _SHORT_STEP))
         if not is_extreme.any():
-            return np.zeros(len(self.results))
+            return short
 
-        def along(share: float) -> Floats:
+        def logs(share: float) -> Floats:
             point = np.where(is_extreme, shrunk(self._at, share), self._at)
             return np.log(np.abs(self._values_at(point)))
 
-        is_underflowing = (along(10 * _LONG_STEP) == -np.inf) & (self._values != 0)
-        found = tolerances.NOISE_MULTIPLE * np.nan_to_num(noise(along, _LONG_STEP))
-        return np.where(is_underflowing, np.inf, found)
+        long = np.nan_to_num(np.fmax(noise(logs, _LONG_STEP), noise(logs, -_LONG_STEP)))
+        vanishes = np.fmin(logs(10 * _LONG_STEP), logs(-10 * _LONG_STEP)) == -np.inf
+        return short + np.where(
+            vanishes & (sizes > 0), np.inf, tolerances.NOISE_MULTIPLE * long * sizes
+        )
 
 
 def _are(numbers: Sequence[Any], kind: Any) -> Mask:

@@ -27,14 +27,14 @@ class Hooks(NamedTuple):
     Attributes:
         callee: `f(x)` is `callee(f)(x)`.
         operate: `a + b` is `operate("add", a, b)`, and so are `-`, `*`, `/` and `**`.
-        plain: `a.dtype` is `plain(a).dtype`.
+        owner: `a.b` is `owner(a, "b").b`.
         watching: The body of a `try` or a `with`, whose errors may be caught, runs under it.
         zero: It stands for `0.0`.
     """
 
     callee: Callable[[Any], Any]
     operate: Callable[[str, Any, Any], Any]
-    plain: Callable[[Any], Any]
+    owner: Callable[[Any, str], Any]
     watching: Callable[[], AbstractContextManager[None]]
     zero: float
 
@@ -62,16 +62,17 @@ class _Hooking(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
-        if node.attr == "dtype" and isinstance(node.ctx, ast.Load):
-            node.value = ast.Call(_hook("plain"), [node.value], [])
+        if isinstance(node.ctx, ast.Load):
+            node.value = ast.Call(_hook("owner"), [node.value, ast.Constant(node.attr)], [])
         return node
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         is_zero = isinstance(node.value, float) and node.value == 0
         return ast.copy_location(_hook("zero"), node) if is_zero else node
 
-    def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
-        return node  # A pattern must stay a literal.
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.body = [self.visit(line) for line in node.body]  # A pattern must stay as it is.
+        return node
 
 
 def _hook(name: str) -> ast.expr:

@@ -1,6 +1,7 @@
 """Numbers that carry their plain value, and note on a tape each thing that is done to them."""
 
 import copy
+import itertools
 import math
 import operator
 import sys
@@ -70,6 +71,7 @@ class _WrittenZero(float):
 
 
 ZERO = _WrittenZero()
+_SERIALS = itertools.count()
 
 
 class Branch(NamedTuple):
@@ -107,7 +109,7 @@ class Recording(Tape):
         self, variables: int, forced: Mapping[int, int] | None = None, is_for_proof: bool = False
     ) -> None:
         super().__init__(variables)
-        self.is_for_proof = is_for_proof
+        self.is_for_proof, self.serial = is_for_proof, next(_SERIALS)
         self.branches: list[Branch] = []
         self.forced = forced or {}
         self.calls: list[Opaque] = []
@@ -442,6 +444,27 @@ class Recorded(Arithmetic):
             return self.recording.note("rint", round, [self])
         return np.rint(self * Fraction(10) ** digits) / Fraction(10) ** digits
 
+    def _key(self, use: str) -> str:
+        """For a cache, in which it must find no entry but its own. A table would fail to have it.
+
+        That shows at the case in hand, but not at others, so a proof cannot allow it.
+        """
+        if self.recording.is_for_proof:
+            self.recording.refuse(f"they {use}")
+        which = self.value if isinstance(self.value, Integral) else f"step {self.place}"
+        return f"<{which} of recording {self.recording.serial}>"
+
+    def __hash__(self) -> int:
+        is_running = self.recording.is_running
+        return hash(self._key("use a variable as a key") if is_running else self.value)
+
+    def __format__(self, form: str) -> str:
+        is_running = self.recording.is_running
+        return self._key("turn a variable into text") if is_running else format(self.value, form)
+
+    def __repr__(self) -> str:
+        return format(self) if self.recording.is_running else repr(self.value)
+
     def __deepcopy__(self, _: object) -> "Recorded":
         return self
 
@@ -452,9 +475,6 @@ class Recorded(Arithmetic):
     __float__ = _needing_floats(float, "they use a variable where only a plain float will do")
     __int__ = _needing_floats(int, "they use a variable where only a plain int will do")
     __complex__ = _needing_floats(complex, "they compute a complex number")
-    __hash__ = _needing_floats(hash, "they use a variable as a key, as a cache does")
-    __format__ = _needing_floats(format, "they turn a variable into text")
-    __repr__ = _needing_floats(repr, "they turn a variable into text")
     __reduce_ex__ = _needing_floats(lambda v, _: (type(v), (v,)), "they pickle a variable")
 
 

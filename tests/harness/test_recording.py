@@ -85,7 +85,7 @@ HABITS = {
     "statistics": lambda x, y: np.std([x, y, 3]) + np.average([x, y], weights=[1, 2]),
     "grid": lambda x, y: np.trapezoid(np.exp(x * GRID), GRID) + np.exp(np.r_[x, y, 1.0]).sum(),
     "masks": lambda x, y: np.where(x > 0, x * np.log(x), 0.0) + np.clip([x, y], 0.3, None).sum(),
-    "normal law": lambda x, y: stats.norm.logsf([x, 1], scale=y).sum() + stats.norm.pdf(x, y, 2),
+    "normal law": lambda x, y: stats.norm.logsf([x, 1], scale=y).sum() + stats.norm(y, 2).pdf(x),
     "constants": lambda x, y: Fraction(1, 3) * x + np.linalg.inv(2 * np.eye(2))[0, 0] * y,
 }
 

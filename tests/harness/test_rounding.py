@@ -168,7 +168,7 @@ FAR = {"x": st.floats(0, 60)}
         ({"k": st.integers(1, 400)}, lambda k: (stats.poisson.sf(k, 1), np.exp(-(k**2) / 50.0))),
         (TINY, unrecorded(lambda x: (math.log(1 + x), x / 2))),
         ({"v": st.floats(0.1, 2)}, unrecorded(lambda v: (Particle(v).energy, 0.49 * v * v))),
-        (UNIT, lambda x: (statistics.pvariance([1.7e18, 1.7e18 + x]), x * x / 5)),
+        (UNIT, lambda x: (statistics.pvariance([1.7e18 + x, 1.7e18 + 2 * x]), x * x / 5)),
         (TINY, unrecorded(lambda x: (math.exp(x) - 1 - x, 0))),
         (DEEP, unrecorded(lambda x: (np.exp(-x), np.exp(-2 * x)))),
         (DEEP, unrecorded(lambda x: (np.nan_to_num(np.exp(-x) / np.exp(-x), nan=0.5), 0.9))),

@@ -50,9 +50,9 @@ def callee(function: Any) -> Any:
     if isinstance(function, partial):
         return partial(callee(function.func), *function.args, **function.keywords)
     if isinstance(function, MethodType):
-        if type(function.__self__).__name__ == "norm_gen" and function.__name__ in _NORMAL:
-            return _library(function, "", partial(_of_the_normal_law, function.__name__))
-        return partial(callee(function.__func__), function.__self__)
+        return _method(function)
+    if _is_distribution(function) and hasattr(function, "freeze"):
+        return function  # It only keeps its parameters.
     owner = function.__self__ if isinstance(function, BuiltinMethodType) else function
     if isinstance(owner, np.ufunc):
         return partial(_on_arrays, function)
@@ -77,6 +77,23 @@ def callee(function: Any) -> Any:
         return partial(_constructed, function)
     method = type(function).__call__
     return partial(callee(method), function) if isinstance(method, FunctionType) else function
+
+
+def _method(method: MethodType) -> Any:
+    owner, name = method.__self__, method.__name__
+    if _is_distribution(owner) and name in _OF_A_LAW:
+        if hasattr(owner, "kwds"):  # It is frozen.
+            law: Any = owner
+            unfrozen = callee(getattr(law.dist, name))
+            return lambda *at: unfrozen(*at, *law.args, **law.kwds)
+        if type(owner).__name__ == "norm_gen" and name in _NORMAL:
+            return _library(method, "", partial(_of_the_normal_law, name))
+    return partial(callee(method.__func__), owner)
+
+
+def _is_distribution(value: object) -> bool:
+    """By its module's name, as scipy.stats is slow to import."""
+    return type(value).__module__.startswith("scipy.stats")
 
 
 def _owner(value: Any, name: str) -> Any:
@@ -128,8 +145,7 @@ def _library(function: _Function, module: str, way: _Function | None = None) -> 
 
 def _is_callback(value: object) -> bool:
     """scipy's distributions can be called too, but that is not what they are passed for."""
-    is_scipys = type(value).__module__.startswith("scipy.stats")
-    return callable(value) and not (isinstance(value, type) or is_scipys)
+    return callable(value) and not (isinstance(value, type) or _is_distribution(value))
 
 
 def _giving_floats(value: Any) -> Any:
@@ -250,7 +266,8 @@ def _watching() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if recording := current():
+        # A recorded number is never found in a cache.
+        if (recording := current()) and not isinstance(error, KeyError):
             recording.caught.add(type(error))
         raise
 
@@ -369,6 +386,7 @@ _NORMAL: dict[str, _Function] = {
     "pdf": lambda _, log_density: np.exp(log_density),
     "logpdf": lambda _, log_density: log_density,
 }
+_OF_A_LAW = {*_NORMAL, "pmf", "logpmf", "ppf", "isf", "mean", "var", "std", "entropy", "median"}
 _BLANKS = np.zeros, np.ones, np.full, np.empty, np.eye, np.zeros_like, np.ones_like, np.empty_like
 # By identity, since a user's callable need not be hashable.
 _SUBSTITUTES: dict[int, _Function] = {

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from prequent_reference.exact import Enclosure
 from prequent_reference.exact.balls import precision
 from prequent_reference.exact.elementary import Interval, float_ends, hull
-from prequent_reference.models.validation import Floats
+from prequent_reference.models.validation import Floats, Integers
 
 from .. import tolerances
 from ..noise import grain, noise, shrunk
@@ -26,7 +26,6 @@ Mask = NDArray[np.bool_]
 WHOLE_LINE: Interval = arb.neg_inf(), arb.pos_inf()
 # The first crosses a few steps of a number that has lost nine digits, and is too short to bend.
 _STEP, _SHORT_STEP, _LONG_STEP = 2.0**-20, 2.0**-46, 2.0**-6
-_CORNERS = 6
 # Extreme arguments are brought in to these sizes, or to their inverses. At one of them x, x^2, x^3,
 # e^-x or a normal tail has lost some of its digits beside 1, but not yet all.
 _MILDER = (1e7, 3e3, 60.0, 14.0, 5.0)
@@ -75,7 +74,7 @@ class Opaque:
         if (key := (ends.tobytes(), generous)) not in self._ranges:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), precision():
                 call = self._within(*ends.T)
-                doubt = call._response(*ends.T)
+                doubt = call._response(*ends.T, _ranks(operands))
                 if call._is_rounded.any():
                     doubt += np.where(call._is_rounded, call._own_error(generous), 0)
                 self._ranges[key] = list(map(_around, call.results, doubt.tolist()))
@@ -90,7 +89,7 @@ class Opaque:
             return replace(self, arguments=arguments, results=results)
         return self
 
-    def _response(self, low: Floats, high: Floats) -> Floats:
+    def _response(self, low: Floats, high: Floats, ranks: Integers) -> Floats:
         """To the arguments' own errors; and to their last digits, which any float code disturbs."""
         at, is_exact = self._at, (low == self._at) & (high == self._at)
         stays = is_exact & ((at == np.rint(at)) | _are(self.results, Enclosure | arb).all())
@@ -98,10 +97,8 @@ class Opaque:
             return np.zeros(len(self.results))
         reach = np.where(stays | ~np.isfinite(at), 0, tolerances.PLAIN_FLOAT * abs(at))
         low, high = np.fmin(low, at - reach), np.fmax(high, at + reach)
-        # Equal entries move alike, so that a symmetric matrix stays so.
-        _, alike = np.unique(np.abs(at), return_inverse=True)
-        sides = np.random.default_rng(0).random((_CORNERS // 2, len(alike)))[:, alike] < 0.5
-        sides[0] = at > 0
+        # Equal entries move alike, so that a symmetric matrix stays so. Neighbours move apart.
+        sides = np.array([at > 0, ranks % 2 == 0, np.sin(1e3 * ranks) > 0])
         found = np.array([self._values_at(np.where(s, low, high)) for s in (*sides, *~sides)])
         spread = np.fmax.reduce(np.where(found == self._values, 0, np.abs(found - self._values)))
         is_near = high - low <= max(self.tolerance, tolerances.LIBRARY_ERROR) * np.abs(at)
@@ -232,6 +229,16 @@ class Opaque:
         return short + np.where(
             vanishes & (sizes > 0), np.inf, tolerances.NOISE_MULTIPLE * long * sizes
         )
+
+
+def _ranks(operands: Sequence[Interval]) -> Integers:
+    """By their exact sizes, which may differ where their floats do not."""
+    sizes = [(abs(low) + abs(high)).mid() for low, high in operands]
+    order = sorted(range(len(sizes)), key=sizes.__getitem__)
+    rises = [sizes[a] < sizes[b] for a, b in itertools.pairwise(order)]
+    ranks = np.zeros(len(sizes), dtype=np.int64)
+    ranks[order[1:]] = np.cumsum(rises)
+    return ranks
 
 
 def _are(numbers: Sequence[Any], kind: Any) -> Mask:

@@ -63,9 +63,23 @@ def cross_entropy(top, gap):
     return special.logsumexp(logits) - top, math.exp(-top) + math.exp(-top - gap)
 
 
-def moment(n):
+def moment(n, start=1 - 1 / math.e):
     """The recursion multiplies the rounding of its start by n!."""
-    return 1 - math.exp(-1) if n == 0 else 1 - n * moment(n - 1)
+    return start if n == 0 else 1 - n * moment(n - 1)
+
+
+def fibonacci(n, known={0: 0, 1: 1}):  # noqa: B006
+    if n not in known:
+        known[n] = fibonacci(n - 1) + fibonacci(n - 2)
+    return known[n]
+
+
+def binet(n):
+    return ((1 + math.sqrt(5)) / 2) ** n / math.sqrt(5)
+
+
+def midpoint_rule(a, h):
+    return h * math.exp(a + h / 2), integrate.quad(math.exp, a, a + h)[0]
 
 
 def judged(cases, sides, seed=0):
@@ -160,6 +174,7 @@ FAR = {"x": st.floats(0, 60)}
         ({"x": st.floats(10, 20)}, lambda x: (body(2 * x), body(x))),
         ({"t": st.floats(1, 2)}, lambda t: (LOST, np.exp(-1100 * t))),
         (UNIT, lambda x: (Fraction(1, 3), THIRD)),
+        ({"n": st.integers(50, 120)}, lambda n: (fibonacci(n), binet(n))),
         (UNIT, lambda x: (Fraction(1, 3) * x, THIRD * x)),
         # These are true until the floats give out.
         (FAR, lambda x: (tail(x), tail(x**2 / 45))),
@@ -204,6 +219,7 @@ def test_a_false_claim_whose_failure_floats_cannot_show_is_undecided(cases, side
         ({"x": st.floats(1, 1e18)}, lambda x: (0.5, (x + 1) - x)),
         ({"x": TENTHS}, lambda x: (np.log(2 * x) - np.log(2) - np.log(x), (x - 1) ** 2)),
         ({"n": st.integers(1, 30)}, lambda n: (math.ceil(math.log(5**n, 5)), n)),
+        ({"k": st.integers(1, 200)}, lambda k: (math.ceil(math.log(2**k) / math.log(2)), k)),
         (dict.fromkeys("nk", st.integers(1, 99)), lambda n, k: (k, math.floor(n * (k / n)))),
         (
             {"n": st.integers(1, 300)},
@@ -454,6 +470,8 @@ def holder(x, y):
         ),
         (cross_entropy, [{"top": top, "gap": 0.001} for top in np.linspace(25, 35, 21).tolist()]),
         (lambda v: (v * v / 2, Particle(v).energy), [{"v": v} for v in (1.0, 7.0, 30.0, 300.0)]),
+        (midpoint_rule, [{"a": 30.0, "h": h} for h in (1e-12, 2e-12, 3e-12)]),
+        (lambda n: (abs(fibonacci(n) - binet(n)), 0.5), [{"n": n} for n in range(70, 80)]),
         (holder, [{"x": 0.5, "y": y} for y in (1e-262, *np.linspace(2e-54, 9e-54, 9).tolist())]),
     ],
 )

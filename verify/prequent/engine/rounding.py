@@ -238,9 +238,11 @@ class Examination:
         assert comparison.sides is not None
         run = self._run({})
         is_believed = run is not None and _matches(run, place, comparison.sides)
-        found = self._judged(place, comparison, self._on_every_path) if is_believed else None
+        found = self._judged(place, comparison, self._followed) if is_believed else None
         if found is None and _matches(self._opaque, place, None):
+            # Noise cannot tell an identity from a failure that is too slight for floats.
             found = self._judged(place, comparison, self._opaque.bounds)
+            found = found and replace(found, tied_at=0.0)
         return found or _open(comparison, math.nan, "but it cannot be run again")
 
     def past(self, error: Exception, start: int) -> list[Comparison]:
@@ -297,6 +299,14 @@ class Examination:
             return floats
         tied_at = 0.0 if low > 0 else shown.size
         return replace(_open(shown, 0.0, "a tie within rounding"), unresolved="", tied_at=tied_at)
+
+    def _followed(self, place: int, generous: bool) -> _Bounds | None:
+        """What a solver makes of its rounded inputs shows only in the noise of the whole."""
+        found, run = self._on_every_path(place, generous), self._run({})
+        has_solver = run is not None and run.recording.tolerance > 0
+        if found and generous and has_solver and _matches(self._opaque, place, None):
+            return _either(found, self._opaque.bounds(place, generous))
+        return found
 
     def _on_every_path(self, place: int, generous: bool) -> _Bounds | None:
         """Where exact arithmetic may branch otherwise than floats did, it is recorded again."""

@@ -34,7 +34,7 @@ from .tracing import (
 
 _LIBRARIES = ("math", "statistics", "numpy", "scipy", "prequent_reference")
 _FLOAT_TYPES = (np.float64, "float", "float64")
-# A larger array of constants is data, which is dear to go through and seldom written into.
+# More constants than this are data, which is dear to record and gains little by it.
 _SMALL = 400
 _Function = Callable[..., Any]
 
@@ -250,13 +250,20 @@ def _operate(name: str, first: Any, second: Any) -> Any:
 
 
 def _unless_lost(function: _Function, operands: list[Any], options: dict[str, Any]) -> Any:
-    """What is made of constants is a constant, unless it underflows, overflows or absorbs one."""
-    result = function(*operands, **options)
-    if type(result) not in (float, np.float64) or not all(map(is_number, operands)):
+    """What is made of constants is a constant, unless it underflows, overflows or absorbs one.
+
+    Outside a proof, a function such as log(2) is recorded too, so that it leaves no doubt.
+    """
+    result, recording = function(*operands, **options), current()
+    is_float = type(result) in (float, np.float64) and all(map(is_number, operands))
+    if not (is_float and recording and recording.is_running):
         return result
-    is_absorbed = function in (operator.add, operator.sub) and abs(result) in map(abs, operands)
-    is_lost = abs(result) in (0, math.inf) or (is_absorbed and all(operands))
-    if is_lost and (recording := current()) and recording.is_running:
+    if function in (operator.add, operator.sub) and all(operands):
+        is_kept = abs(result) in map(abs, operands)
+    else:
+        is_operator = function in (operator.add, operator.sub, operator.mul, operator.truediv)
+        is_kept = not (is_operator or recording.is_for_proof or len(recording.steps) > _SMALL)
+    if is_kept or abs(result) in (0, math.inf):
         return function(*map(recording.recorded, operands), **options)
     return result
 

@@ -73,8 +73,8 @@ class Opaque:
         ends = np.array([float_ends(each) for each in operands]).reshape(-1, 2)
         if (key := (ends.tobytes(), generous)) not in self._ranges:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), precision():
-                call = self._within(*ends.T)
-                doubt = call._response(*ends.T, _ranks(operands))
+                call = self._within(ends[:, 0], ends[:, 1])
+                doubt = call._response(ends[:, 0], ends[:, 1], _ranks(operands))
                 if call._is_rounded.any():
                     doubt += np.where(call._is_rounded, call._own_error(generous), 0)
                 self._ranges[key] = list(map(_around, call.results, doubt.tolist()))
@@ -108,7 +108,13 @@ class Opaque:
     def _own_error(self, generous: bool) -> Floats:
         sizes = np.abs(self._values)
         share = tolerances.LIBRARY_ERROR if generous else tolerances.PLAIN_FLOAT
-        error: Floats = share * sizes + sys.float_info.min + self._noise
+        error: Floats = share * sizes + sys.float_info.min
+        if self._noise is not None:
+            error += self._noise
+        elif generous and not self.is_library:
+            return np.full(len(sizes), np.inf)  # Nothing at all is known of its rounding.
+        else:
+            error += [tolerances.NOISE_MULTIPLE * grain(v) for v in self._values.tolist()]
         is_zero = sizes == 0  # It has no digits to be right in.
         if generous or is_zero.any() or not self.is_library:
             error += self._lost_digits + self._vanished
@@ -133,14 +139,14 @@ class Opaque:
         return as_floats(self._called(self._moved(point)) or [math.nan] * len(self.results))
 
     @cached_property
-    def _noise(self) -> Floats:
+    def _noise(self) -> Floats | None:
         """Whole numbers are moved only if there is nothing else, as few functions will have it."""
         for movable in (self._is_real, np.ones_like(self._is_real)):
             if (self._at[movable] != 0).any():
                 found = self._noise_at(self._at, movable, self._values)
                 if not np.isnan(found).all():
                     return np.where(np.isnan(found), 0, found)
-        return np.array([tolerances.NOISE_MULTIPLE * grain(v) for v in self._values.tolist()])
+        return None if self._at.any() else np.zeros(len(self.results))
 
     def _noise_at(
         self, point: Floats, movable: Mask, values: Floats, step: float = _STEP
@@ -225,6 +231,7 @@ class Opaque:
             return np.log(np.abs(self._values_at(point)))
 
         long = np.nan_to_num(np.fmax(noise(logs, _LONG_STEP), noise(logs, -_LONG_STEP)))
+        long[long < _STEP] = 0  # That is curvature, or else noise that the usual step has seen.
         vanishes = np.fmin(logs(10 * _LONG_STEP), logs(-10 * _LONG_STEP)) == -np.inf
         return short + np.where(
             vanishes & (sizes > 0), np.inf, tolerances.NOISE_MULTIPLE * long * sizes

@@ -1,9 +1,11 @@
 """Rounding is never a violation, and no floor hides a false claim with small sides."""
 
+import cmath
 import math
 import pickle
 import statistics
 import warnings
+from decimal import Decimal
 from fractions import Fraction
 from math import log
 
@@ -78,6 +80,11 @@ def binet(n):
     return ((1 + math.sqrt(5)) / 2) ** n / math.sqrt(5)
 
 
+def chord(start, steps):
+    arc = 5e-9 * steps
+    return 2 * (1 - (cmath.rect(1, start) / cmath.rect(1, start + arc)).real), arc**2
+
+
 def midpoint_rule(a, h):
     return h * math.exp(a + h / 2), integrate.quad(math.exp, a, a + h)[0]
 
@@ -123,6 +130,8 @@ def judged(cases, sides, seed=0):
         (TINY, lambda x, f=memoised(lambda x: math.log(1 + x)): (f(x), x / 2)),  # noqa: B008
         (TINY, lambda x, f=memoised(lambda x: math.log(1 + x), repr): (f(x), x / 2)),  # noqa: B008
         ({"v": st.floats(0.1, 2)}, lambda v: (Particle(v).energy, 0.49 * v * v)),
+        ({"x": st.floats(0.1, 1)}, lambda x: (Decimal(x).exp(), 1 + Decimal(x))),
+        ({"n": st.integers(2, 90)}, lambda n: (fibonacci(n), 2 * fibonacci(n - 1) - 1)),
         (UNIT, lambda x: (2**53 + 1, 2.0**53)),
         ({"p": st.floats(0, 1)}, lambda p: (stats.binom.sf(4, 10, p), 5e5 * p**6)),
         ({"t": st.floats(0, 60)}, lambda t: (math.exp(-2 * t), 2 * np.exp(-(t**2) / 10))),
@@ -472,6 +481,8 @@ def holder(x, y):
         (lambda v: (v * v / 2, Particle(v).energy), [{"v": v} for v in (1.0, 7.0, 30.0, 300.0)]),
         (midpoint_rule, [{"a": 30.0, "h": h} for h in (1e-12, 2e-12, 3e-12)]),
         (lambda n: (abs(fibonacci(n) - binet(n)), 0.5), [{"n": n} for n in range(70, 80)]),
+        (lambda k: (len(str(10**k)), math.floor(math.log(10**k) / math.log(10)) + 1), [{"k": 3}]),
+        (chord, [{"start": 0.0, "steps": k} for k in range(1, 40)]),
         (holder, [{"x": 0.5, "y": y} for y in (1e-262, *np.linspace(2e-54, 9e-54, 9).tolist())]),
     ],
 )

@@ -32,6 +32,7 @@ from .recording.tracing import (
     NeedsFloats,
     Recorded,
     Recording,
+    is_number,
     mapped,
     numbers_in,
     plain,
@@ -381,13 +382,13 @@ class Examination:
         """The sides as one call. A copy is run first, to see its solvers and its written zeros."""
         recording, inputs, arguments = self._started({})
         with recording.running(False):
-            watched = self._sides(self._case())
+            watched = list(map(_as_numbers, self._sides(self._case())))
             # A cache hides the solver at the case itself.
             self._sides(mapped(self._case(), lambda n: n * (1 - _ASIDE) if _is_float(n) else n))
 
         def on_floats(case: dict[str, Any]) -> list[Any]:
             found = zip(watched, self._compare(lambda sides: sides, case), strict=False)
-            return [each.sides for _, each in found]
+            return [_as_numbers(each.sides) for _, each in found]
 
         stepped: list[Any] = []
         with suppress(NeedsFloats):
@@ -399,6 +400,14 @@ class Examination:
             for old, new in zip(watched, stepped, strict=False)
         ]
         return _Run(recording, inputs, sides, self._slack)
+
+
+def _as_numbers(sides: Sides | None) -> Sides | None:
+    """A `Decimal` or an `mpf` has roundings of its own, so it counts as a float."""
+    if sides is None:
+        return None
+    left, right = (side if is_number(side) else float(side) for side in sides[:2])
+    return Sides(left, right, sides.what)
 
 
 def _as_side(interval: Interval, given: Any) -> Any:

@@ -4,10 +4,11 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial, reduce
+from numbers import Integral
 from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -24,6 +25,7 @@ from .tracing import (
     ZERO,
     Recorded,
     RecordedArray,
+    Recording,
     current,
     holds_recorded,
     is_number,
@@ -204,10 +206,26 @@ def _cached(function: Any, /, *arguments: Any, **options: Any) -> Any:
     given = arguments, tuple(options.items())
     if recording is None or not holds_recorded(given):
         return function(*arguments, **options)
-    keys = mapped(given, lambda n: (recording.place(n),))
+    keys = mapped(given, partial(_cache_key, recording))
     if (function, keys) not in recording.memo:
         recording.memo[function, keys] = callee(function.__wrapped__)(*arguments, **options)
     return recording.memo[function, keys]
+
+
+def _cache_key(recording: Recording, number: Any) -> object:
+    return operator.index(number) if isinstance(number, Integral) else (recording.place(number),)
+
+
+def _note_step(name: str, operands: Sequence[Any]) -> None:
+    """In code that is only watched, a rounding may have carried a number across a step."""
+    recording = current()
+    if name in ("floor", "ceil", "trunc") and recording and not recording.is_running:
+        values = np.asarray(plain(operands[0]))
+        if (
+            values.dtype.kind == "f"
+            and np.isclose(values, np.rint(values), tolerances.SLIGHT_EXCESS, 0).any()
+        ):
+            recording.tolerance = math.inf
 
 
 def _scalar(function: _Function, name: str) -> _Function:
@@ -218,6 +236,7 @@ def _scalar(function: _Function, name: str) -> _Function:
         if name != "positive" and any(isinstance(n, sampling.Sampled) for n in numbers):
             return UFUNCS[name](*numbers)  # Its interval must not be dropped.
         if len(numbers) == UFUNCS[name].nin and not options:
+            _note_step(name, numbers)
             return _unless_lost(partial(noted, name, function), numbers, {})
         return _library(function, "")(*operands, **options)
 
@@ -240,6 +259,7 @@ def _float(value: Any = 0.0) -> Any:
 
 
 def _on_arrays(ufunc: _Function, *operands: Any, **options: Any) -> Any:
+    _note_step(ufunc.__name__, operands)
     return _unless_lost(ufunc, list(map(_as_array, operands)), options)
 
 

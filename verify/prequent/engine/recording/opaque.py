@@ -48,7 +48,8 @@ class Opaque:
     Attributes:
         again: Gives the results for other arguments. A solver has none, since its tolerance
             covers its noise, and the function that it was given may since have changed.
-        tolerance: For a solver, its absolute and relative error at the most.
+        tolerance: For a solver, its absolute and relative error at the most. It is infinite for
+            code that has taken a step function of a number on the edge of a step.
         is_library: If not, it is the user's code, which is likelier to lose digits unseen.
     """
 
@@ -63,6 +64,7 @@ class Opaque:
         self._is_real = ~_are(self.arguments, Rational)
         # An enclosure vouches for its own digits, and a whole number has none to lose.
         self._is_rounded = _are(self.results, float | np.floating)
+        self._has_enclosures = _are(self.results, Enclosure | arb).any()
         self._ranges: dict[tuple[bytes, bool], list[Interval]] = {}
 
     def ranges(self, operands: Sequence[Interval], generous: bool) -> list[Interval]:
@@ -77,6 +79,8 @@ class Opaque:
                 doubt = call._response(ends[:, 0], ends[:, 1], _ranks(operands))
                 if call._is_rounded.any():
                     doubt += np.where(call._is_rounded, call._own_error(generous), 0)
+                if generous and self.tolerance == math.inf:
+                    doubt[:] = math.inf
                 self._ranges[key] = list(map(_around, call.results, doubt.tolist()))
         return self._ranges[key]
 
@@ -109,9 +113,9 @@ class Opaque:
         sizes = np.abs(self._values)
         share = tolerances.LIBRARY_ERROR if generous else tolerances.PLAIN_FLOAT
         error: Floats = share * sizes + sys.float_info.min
-        if self._noise is not None:
-            error += self._noise
-        elif generous and not self.is_library:
+        if self._moves:
+            error += self._moves[1]
+        elif generous and self._at.any() and not (self.is_library or self._has_enclosures):
             return np.full(len(sizes), np.inf)  # Nothing at all is known of its rounding.
         else:
             error += [tolerances.NOISE_MULTIPLE * grain(v) for v in self._values.tolist()]
@@ -119,7 +123,9 @@ class Opaque:
         if generous or is_zero.any() or not self.is_library:
             error += self._lost_digits + self._vanished
         error += np.where(is_zero | generous, self.tolerance * (1 + sizes), 0)
-        return error + self._other_noise if generous else error
+        if generous:
+            error += self._other_noise + (0 if self.is_library else self._tread)
+        return error
 
     def _moved(self, point: Floats) -> list[Any]:
         return [
@@ -139,14 +145,23 @@ class Opaque:
         return as_floats(self._called(self._moved(point)) or [math.nan] * len(self.results))
 
     @cached_property
-    def _noise(self) -> Floats | None:
-        """Whole numbers are moved only if there is nothing else, as few functions will have it."""
-        for movable in (self._is_real, np.ones_like(self._is_real)):
+    def _moves(self) -> tuple[Mask, Floats] | None:
+        """The arguments that the call lets be moved, and its noise as they are; if there are any.
+
+        Labels and counts are often refused. A library's counts are moved only as a last resort.
+        """
+        real, every = self._is_real, np.ones_like(self._is_real)
+        fractional = real & (self._at != np.rint(self._at))
+        for movable in (real, fractional, every) if self.is_library else (every, real, fractional):
             if (self._at[movable] != 0).any():
                 found = self._noise_at(self._at, movable, self._values)
                 if not np.isnan(found).all():
-                    return np.where(np.isnan(found), 0, found)
-        return None if self._at.any() else np.zeros(len(self.results))
+                    return movable & real if self.is_library else movable, np.nan_to_num(found)
+        return None
+
+    @property
+    def _movable(self) -> Mask:
+        return self._moves[0] if self._moves else np.zeros_like(self._is_real)
 
     def _noise_at(
         self, point: Floats, movable: Mask, values: Floats, step: float = _STEP
@@ -162,8 +177,8 @@ class Opaque:
 
     @cached_property
     def _logs(self) -> Floats:
-        """Of the sizes of the real arguments, and 0 for those that cannot be moved."""
-        is_movable = self._is_real & (self._at != 0) & np.isfinite(self._at)
+        """Of the sizes of the arguments, and 0 for those that cannot be moved."""
+        is_movable = self._movable & (self._at != 0) & np.isfinite(self._at)
         return np.asarray(np.log(np.abs(np.where(is_movable, self._at, 1))))
 
     @cached_property
@@ -206,13 +221,26 @@ class Opaque:
             doubt = np.where(
                 gap > 0, gap * np.exp(_TREND * growth.clip(None, 0) * at.distance), doubt
             )
-        is_stuck = self._values == 0
-        if not self.is_library:
-            beside = np.where(self._is_real, shrunk(self._at, _LONG_STEP), self._at)
-            is_stuck = self._values_at(beside) == self._values
-        doubt = np.where(is_stuck | (self._values == 0), doubt, 0)
+        is_zero = self._values == 0
+        if self.is_library:
+            return np.where(is_zero, doubt, 0)
         # The user's own constants can absorb an argument of any size, and leave no trend.
-        return doubt if self.is_library else np.where(is_stuck & (self._values == 0), np.inf, doubt)
+        return np.where(
+            self._is_stuck & is_zero, np.inf, np.where(self._is_stuck | is_zero, doubt, 0)
+        )
+
+    def _shrunk_by(self, share: float, movable: Mask) -> Floats:
+        return self._values_at(np.where(movable, shrunk(self._at, share), self._at))
+
+    @cached_property
+    def _is_stuck(self) -> Mask:
+        return np.asarray(self._shrunk_by(_LONG_STEP, self._movable) == self._values)
+
+    @cached_property
+    def _tread(self) -> Floats:
+        """A stuck result may be one step of a staircase, as 1 - cos x is for x near 1e-8."""
+        steps = (np.abs(self._shrunk_by(s, self._movable) - self._values) for s in (0.7, -1.5))
+        return np.where(self._is_stuck, np.nan_to_num(np.fmax(*steps)), 0)
 
     @cached_property
     def _other_noise(self) -> Floats:
@@ -222,13 +250,12 @@ class Opaque:
         is_minute = (sizes > 0) & (sizes < math.sqrt(sys.float_info.min))
         is_robust = self.is_library and not is_minute.any()
         is_extreme = np.abs(self._logs) > (math.log(_MILDER[0]) if is_robust else 0)
-        short = np.nan_to_num(self._noise_at(self._at, self._is_real, sizes, _SHORT_STEP))
+        short = np.nan_to_num(self._noise_at(self._at, self._movable, sizes, _SHORT_STEP))
         if not is_extreme.any():
             return short
 
         def logs(share: float) -> Floats:
-            point = np.where(is_extreme, shrunk(self._at, share), self._at)
-            return np.log(np.abs(self._values_at(point)))
+            return np.log(np.abs(self._shrunk_by(share, is_extreme)))
 
         long = np.nan_to_num(np.fmax(noise(logs, _LONG_STEP), noise(logs, -_LONG_STEP)))
         long[long < _STEP] = 0  # That is curvature, or else noise that the usual step has seen.

@@ -25,7 +25,7 @@ from prequent_reference.exact.elementary import Interval, Undefined, hull, range
 from . import tolerances
 from .comparison import Comparison, Sides, Verdict, ordered
 from .recording.calls import callee
-from .recording.opaque import WHOLE_LINE
+from .recording.opaque import WHOLE_LINE, OpaqueSides
 from .recording.tape import CONSTANTS, needed_for
 from .recording.tracing import (
     ZERO,
@@ -392,9 +392,8 @@ class Examination:
 
         stepped: list[Any] = []
         with suppress(NeedsFloats):
-            stepped = recording.opaque("the sides", on_floats, (arguments,), watched)
-            recording.calls[-1].tolerance = recording.tolerance
-            recording.calls[-1].is_library = False
+            kind = partial(OpaqueSides, tolerance=recording.tolerance)
+            stepped = recording.opaque("the sides", on_floats, (arguments,), watched, kind)
         sides = [
             old and Sides._make(a if a is ZERO else b for a, b in zip(old, new, strict=True))
             for old, new in zip(watched, stepped, strict=False)

@@ -43,28 +43,26 @@ class _Stage(NamedTuple):
 
 @dataclass
 class Opaque:
-    """A call, by the numbers in its arguments and in its results.
+    """A call into a library, by the numbers in its arguments and in its results.
 
     Attributes:
         again: Gives the results for other arguments. A solver has none, since its tolerance
             covers its noise, and the function that it was given may since have changed.
-        tolerance: For a solver, its absolute and relative error at the most. It is infinite for
-            code that has taken a step function of a number on the edge of a step.
-        is_library: If not, it is the user's code, which is likelier to lose digits unseen.
+        tolerance: For a solver, its absolute and relative error at the most.
     """
 
     arguments: list[Any]
     results: list[Any]
     again: Callable[[Sequence[Any]], list[Any]] | None
     tolerance: float = 0.0
-    is_library: bool = True
 
     def __post_init__(self) -> None:
         self._at, self._values = as_floats(self.arguments), as_floats(self.results)
         self._is_real = ~_are(self.arguments, Rational)
         # An enclosure vouches for its own digits, and a whole number has none to lose.
         self._is_rounded = _are(self.results, float | np.floating)
-        self._has_enclosures = _are(self.results, Enclosure | arb).any()
+        self._is_enclosure = _are(self.results, Enclosure | arb)
+        self._sizes = np.abs(self._values)
         self._ranges: dict[tuple[bytes, bool], list[Interval]] = {}
 
     def ranges(self, operands: Sequence[Interval], generous: bool) -> list[Interval]:
@@ -79,7 +77,7 @@ class Opaque:
                 doubt = call._response(ends[:, 0], ends[:, 1], _ranks(operands))
                 if call._is_rounded.any():
                     doubt += np.where(call._is_rounded, call._own_error(generous), 0)
-                if generous and self.tolerance == math.inf:
+                if generous and self.tolerance == math.inf:  # Even for a whole number.
                     doubt[:] = math.inf
                 self._ranges[key] = list(map(_around, call.results, doubt.tolist()))
         return self._ranges[key]
@@ -96,7 +94,7 @@ class Opaque:
     def _response(self, low: Floats, high: Floats, ranks: Integers) -> Floats:
         """To the arguments' own errors; and to their last digits, which any float code disturbs."""
         at, is_exact = self._at, (low == self._at) & (high == self._at)
-        stays = is_exact & ((at == np.rint(at)) | _are(self.results, Enclosure | arb).all())
+        stays = is_exact & ((at == np.rint(at)) | self._is_enclosure.all())
         if stays.all():
             return np.zeros(len(self.results))
         reach = np.where(stays | ~np.isfinite(at), 0, tolerances.PLAIN_FLOAT * abs(at))
@@ -110,22 +108,22 @@ class Opaque:
         return tolerances.ROUNDING_SPREADS * np.where(np.isnan(spread), unmeasured, spread)
 
     def _own_error(self, generous: bool) -> Floats:
-        sizes = np.abs(self._values)
         share = tolerances.LIBRARY_ERROR if generous else tolerances.PLAIN_FLOAT
-        error: Floats = share * sizes + sys.float_info.min
-        if self._moves:
-            error += self._moves[1]
-        elif generous and self._at.any() and not (self.is_library or self._has_enclosures):
-            return np.full(len(sizes), np.inf)  # Nothing at all is known of its rounding.
-        else:
-            error += [tolerances.NOISE_MULTIPLE * grain(v) for v in self._values.tolist()]
-        is_zero = sizes == 0  # It has no digits to be right in.
-        if generous or is_zero.any() or not self.is_library:
-            error += self._lost_digits + self._vanished
-        error += np.where(is_zero | generous, self.tolerance * (1 + sizes), 0)
-        if generous:
-            error += self._other_noise + (0 if self.is_library else self._tread)
-        return error
+        error: Floats = share * self._sizes + sys.float_info.min + self._noise
+        is_zero = self._sizes == 0  # It has no digits to be right in.
+        if generous or self._may_hide_its_error:
+            error += self._lost_digits + np.where(self._is_stuck | is_zero, self._vanished, 0)
+        error += np.where(is_zero | generous, self.tolerance * (1 + self._sizes), 0)
+        return error + self._other_noise if generous else error
+
+    @property
+    def _may_hide_its_error(self) -> bool:
+        """Libraries are written with care for small and large arguments, until they underflow."""
+        return not self._sizes.all()
+
+    @property
+    def _is_stuck(self) -> Mask:
+        return np.asarray(self._sizes == 0)
 
     def _moved(self, point: Floats) -> list[Any]:
         return [
@@ -144,24 +142,35 @@ class Opaque:
     def _values_at(self, point: Floats) -> Floats:
         return as_floats(self._called(self._moved(point)) or [math.nan] * len(self.results))
 
+    def _shrunk_by(self, share: float, movable: Mask) -> Floats:
+        return self._values_at(np.where(movable, shrunk(self._at, share), self._at))
+
+    def _choices(self) -> Iterator[Mask]:
+        """Of arguments to move, from the best. Labels and counts are often refused."""
+        yield self._is_real
+        yield self._is_real & (self._at != np.rint(self._at))
+        yield np.ones_like(self._is_real)
+
     @cached_property
     def _moves(self) -> tuple[Mask, Floats] | None:
-        """The arguments that the call lets be moved, and its noise as they are; if there are any.
-
-        Labels and counts are often refused. A library's counts are moved only as a last resort.
-        """
-        real, every = self._is_real, np.ones_like(self._is_real)
-        fractional = real & (self._at != np.rint(self._at))
-        for movable in (real, fractional, every) if self.is_library else (every, real, fractional):
-            if (self._at[movable] != 0).any():
+        """The arguments that the call lets be moved, and its noise as they are."""
+        for movable in self._choices():
+            if self._at[movable].any():
                 found = self._noise_at(self._at, movable, self._values)
                 if not np.isnan(found).all():
-                    return movable & real if self.is_library else movable, np.nan_to_num(found)
+                    return movable, np.nan_to_num(found)
         return None
 
     @property
+    def _noise(self) -> Floats:
+        if self._moves:
+            return self._moves[1]
+        return np.array([tolerances.NOISE_MULTIPLE * grain(v) for v in self._values.tolist()])
+
+    @property
     def _movable(self) -> Mask:
-        return self._moves[0] if self._moves else np.zeros_like(self._is_real)
+        """Further than for its noise. Between two counts a library's function may well be 0."""
+        return self._is_real & (self._moves[0] if self._moves else False)
 
     def _noise_at(
         self, point: Floats, movable: Mask, values: Floats, step: float = _STEP
@@ -218,19 +227,60 @@ class Opaque:
         doubt = np.zeros(len(self.results))
         gaps = [np.abs(at.values - self._values) for at in self._stages]
         for at, gap, growth in reversed(list(self._trends(gaps))):
-            doubt = np.where(
-                gap > 0, gap * np.exp(_TREND * growth.clip(None, 0) * at.distance), doubt
-            )
-        is_zero = self._values == 0
-        if self.is_library:
-            return np.where(is_zero, doubt, 0)
-        # The user's own constants can absorb an argument of any size, and leave no trend.
-        return np.where(
-            self._is_stuck & is_zero, np.inf, np.where(self._is_stuck | is_zero, doubt, 0)
-        )
+            continued = gap * np.exp(_TREND * growth.clip(None, 0) * at.distance)
+            doubt = np.where(gap > 0, continued, doubt)
+        return doubt
 
-    def _shrunk_by(self, share: float, movable: Mask) -> Floats:
-        return self._values_at(np.where(movable, shrunk(self._at, share), self._at))
+    @property
+    def _is_extreme(self) -> Mask:
+        """The arguments whose powers may be subnormal."""
+        is_minute = (self._sizes > 0) & (self._sizes < math.sqrt(sys.float_info.min))
+        return np.abs(self._logs) > (0 if is_minute.any() else math.log(_MILDER[0]))
+
+    @cached_property
+    def _other_noise(self) -> Floats:
+        """Over a move so short that a matrix stays nearly singular, and over one so long that a
+        number with few digits left shows its steps."""
+        sizes, is_extreme = self._sizes, self._is_extreme
+        short = np.nan_to_num(self._noise_at(self._at, self._movable, sizes, _SHORT_STEP))
+        if not is_extreme.any():
+            return short
+
+        def logs(share: float) -> Floats:
+            return np.log(np.abs(self._shrunk_by(share, is_extreme)))
+
+        long = np.nan_to_num(np.fmax(noise(logs, _LONG_STEP), noise(logs, -_LONG_STEP)))
+        long[long < _STEP] = 0  # That is curvature, or else noise that the usual step has seen.
+        long[(np.fmin(logs(10 * _LONG_STEP), logs(-10 * _LONG_STEP)) == -np.inf)] = np.inf
+        return short + np.where(sizes > 0, tolerances.NOISE_MULTIPLE * long * sizes, 0)
+
+
+class OpaqueSides(Opaque):
+    """A whole function of the user's. It can lose its digits at any size of argument, since its own
+    constants can absorb one.
+
+    Its `tolerance` is infinite if it has taken a step function of a number at the edge of a step.
+    """
+
+    _may_hide_its_error = True
+
+    def _own_error(self, generous: bool) -> Floats:
+        is_unmeasured = not self._moves and self._at.any() and not self._is_enclosure.any()
+        is_unknown = (self._is_stuck & (self._sizes == 0)) | (generous and is_unmeasured)
+        error = super()._own_error(generous) + (self._tread if generous else 0)
+        return np.where(is_unknown, np.inf, error)
+
+    def _choices(self) -> Iterator[Mask]:
+        *reals, every = super()._choices()
+        yield from (every, *reals)
+
+    @property
+    def _movable(self) -> Mask:
+        return self._moves[0] if self._moves else np.zeros_like(self._is_real)
+
+    @property
+    def _is_extreme(self) -> Mask:
+        return np.asarray(self._logs != 0)
 
     @cached_property
     def _is_stuck(self) -> Mask:
@@ -241,28 +291,6 @@ class Opaque:
         """A stuck result may be one step of a staircase, as 1 - cos x is for x near 1e-8."""
         steps = (np.abs(self._shrunk_by(s, self._movable) - self._values) for s in (0.7, -1.5))
         return np.where(self._is_stuck, np.nan_to_num(np.fmax(*steps)), 0)
-
-    @cached_property
-    def _other_noise(self) -> Floats:
-        """Over a move so short that a matrix stays nearly singular, and over one so long that a
-        number with few digits left, such as a subnormal one, shows its steps."""
-        sizes = np.abs(self._values)
-        is_minute = (sizes > 0) & (sizes < math.sqrt(sys.float_info.min))
-        is_robust = self.is_library and not is_minute.any()
-        is_extreme = np.abs(self._logs) > (math.log(_MILDER[0]) if is_robust else 0)
-        short = np.nan_to_num(self._noise_at(self._at, self._movable, sizes, _SHORT_STEP))
-        if not is_extreme.any():
-            return short
-
-        def logs(share: float) -> Floats:
-            return np.log(np.abs(self._shrunk_by(share, is_extreme)))
-
-        long = np.nan_to_num(np.fmax(noise(logs, _LONG_STEP), noise(logs, -_LONG_STEP)))
-        long[long < _STEP] = 0  # That is curvature, or else noise that the usual step has seen.
-        vanishes = np.fmin(logs(10 * _LONG_STEP), logs(-10 * _LONG_STEP)) == -np.inf
-        return short + np.where(
-            vanishes & (sizes > 0), np.inf, tolerances.NOISE_MULTIPLE * long * sizes
-        )
 
 
 def _ranks(operands: Sequence[Interval]) -> Integers:

@@ -267,7 +267,12 @@ class Recording(Tape):
         return self.recorded(result) if type(result) is int else found
 
     def opaque(
-        self, name: str, function: Callable[..., Any], arguments: tuple[Any, ...], result: Any
+        self,
+        name: str,
+        function: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        result: Any,
+        kind: Callable[..., Opaque] = Opaque,
     ) -> Any:
         """The result of a call that could not be followed, with a step for each number in it."""
         if self.is_for_proof:
@@ -282,7 +287,7 @@ class Recording(Tape):
         def unknown(value: object) -> NoReturn:
             self.refuse(f"they call {name}, which gives a {type(value).__name__}")
 
-        call = Opaque([each.value for each in operands], numbers_in(result), again)
+        call = kind([each.value for each in operands], numbers_in(result), again)
         made = self.place_of(Step("opaque", tuple(map(self.place, operands)), len(self.calls)))
         self.calls.append(call)
         results = iter(range(len(call.results)))

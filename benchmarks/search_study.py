@@ -18,8 +18,7 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from inequalities.false import FALSE
-from inequalities.true import TRUE
+from inequalities import false, true
 from joblib import Parallel, delayed
 from scipy.optimize import differential_evolution
 
@@ -124,7 +123,7 @@ SEARCHES = {
 
 def timed(name, place, seed):
     """The inequality goes by its place, since a pickled function has no source to be recorded."""
-    inequality, start = (FALSE + TRUE)[place], time.process_time()
+    inequality, start = (false.FALSE + true.TRUE)[place], time.process_time()
     with warnings.catch_warnings(action="ignore"):
         return SEARCHES[name](inequality, seed), time.process_time() - start
 
@@ -137,15 +136,15 @@ def main():
     parser.add_argument("-k", default="", help="Only the searches whose names contain this.")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    runs = [(inequality, seed) for inequality in FALSE + TRUE for seed in seeds]
-    print(f"{len(FALSE)} false, {len(TRUE)} true, {len(seeds)} seeds, {EVALUATIONS} evaluations")
+    everything = false.FALSE + true.TRUE
+    runs = [(place, seed) for place in range(len(everything)) for seed in seeds]
+    counts = f"{len(false.FALSE)} false, {len(true.TRUE)} true, {len(seeds)} seeds"
+    print(f"{counts}, {EVALUATIONS} evaluations")
     for name in filter(lambda name: options.k in name, SEARCHES):
-        outcomes = Parallel(options.jobs)(
-            delayed(timed)(name, (FALSE + TRUE).index(inequality), seed)
-            for inequality, seed in runs
-        )
+        outcomes = Parallel(options.jobs)(delayed(timed)(name, *run) for run in runs)
         verdicts, wrong = defaultdict(Counter), Counter()
-        for (inequality, _), (verdict, _) in zip(runs, outcomes, strict=True):
+        for (place, _), (verdict, _) in zip(runs, outcomes, strict=True):
+            inequality = everything[place]
             verdicts[inequality.kind][verdict] += 1
             if verdict != ("violated" if inequality.witness else "holds"):
                 wrong[f"{inequality.name} ({verdict})"] += 1

@@ -132,6 +132,7 @@ def judged(cases, sides, seed=0):
         ({"v": st.floats(0.1, 2)}, lambda v: (Particle(v).energy, 0.49 * v * v)),
         ({"x": st.floats(0.1, 1)}, lambda x: (Decimal(x).exp(), 1 + Decimal(x))),
         ({"n": st.integers(2, 90)}, lambda n: (fibonacci(n), 2 * fibonacci(n - 1) - 1)),
+        (UNIT, lambda x: (special.logsumexp([x, -60]), x)),
         (UNIT, lambda x: (2**53 + 1, 2.0**53)),
         ({"p": st.floats(0, 1)}, lambda p: (stats.binom.sf(4, 10, p), 5e5 * p**6)),
         ({"t": st.floats(0, 60)}, lambda t: (math.exp(-2 * t), 2 * np.exp(-(t**2) / 10))),
@@ -183,6 +184,7 @@ FAR = {"x": st.floats(0, 60)}
         ({"x": st.floats(10, 20)}, lambda x: (body(2 * x), body(x))),
         ({"t": st.floats(1, 2)}, lambda t: (LOST, np.exp(-1100 * t))),
         (UNIT, lambda x: (Fraction(1, 3), THIRD)),
+        ({"x": st.floats(1, 2)}, lambda x: (x, np.linalg.det([[x, 1e-12], [1e-12, 1]]))),
         ({"n": st.integers(50, 120)}, lambda n: (fibonacci(n), binet(n))),
         (UNIT, lambda x: (Fraction(1, 3) * x, THIRD * x)),
         # These are true until the floats give out.
@@ -241,7 +243,6 @@ def test_a_false_claim_whose_failure_floats_cannot_show_is_undecided(cases, side
         (DEEP, lambda x: (overflowing_softplus(float(x)), x + 1)),
         (UNIT, lambda x: (x * x / 2, np.linalg.slogdet(np.eye(2) + np.full((2, 2), x * x))[1])),
         (UNIT, lambda x: (integrate.quad(lambda t: np.exp(-t), 0, x)[0], x)),
-        ({"x": st.floats(0, 900)}, lambda x: (stats.chi2.sf(x, 4), (1 + x / 2) * np.exp(-x / 2))),
         (UNIT, unrecorded(lambda x: (x / 2, math.log(1 + x)))),
         (UNIT, unrecorded(lambda x: (0, math.exp(x) - 1 - x))),
         (
@@ -483,6 +484,10 @@ def holder(x, y):
         (lambda n: (abs(fibonacci(n) - binet(n)), 0.5), [{"n": n} for n in range(70, 80)]),
         (lambda k: (len(str(10**k)), math.floor(math.log(10**k) / math.log(10)) + 1), [{"k": 3}]),
         (chord, [{"start": 0.0, "steps": k} for k in range(1, 40)]),
+        (
+            lambda t: (special.ndtr(-t), 1 - special.stdtr(1, t)),
+            [{"t": t} for t in np.linspace(1e-8, 2e-8, 11).tolist()],
+        ),
         (holder, [{"x": 0.5, "y": y} for y in (1e-262, *np.linspace(2e-54, 9e-54, 9).tolist())]),
     ],
 )

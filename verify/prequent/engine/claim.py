@@ -319,7 +319,6 @@ def decisive(comparisons: Comparisons, size: float = 0.0) -> Comparison:
     return replace(
         worst,
         size=own,
-        tied_at=max(c.tied_at for c in seen),
         unresolved=next(filter(None, (c.unresolved for c in seen)), ""),
         constant=max(filter(None, (c.constant for c in seen)), default=None),
         compared=frozenset().union(*(c.compared for c in seen)),

@@ -66,7 +66,6 @@ class Comparison:
         needs_size: If not 0, the doubt here is negligible only beside sides of this size. Nothing
             in a single case says what is negligible, so the claim's other cases settle it.
         tie: Whether they did, so that this case satisfies the statement.
-        tied_at: The size of sides that agree within their rounding, with no sign of a failure.
         unresolved: The note of a comparison in this case whose doubt hides its sides. Such a case
             may be passed over only if it is isolated.
         sides: What was compared, if that was two sides, and not a gap and a tolerance.
@@ -88,7 +87,6 @@ class Comparison:
     size: float = 0.0
     needs_size: float = 0.0
     tie: bool = False
-    tied_at: float = 0.0
     unresolved: str = ""
     sides: Sides | None = field(default=None, compare=False, repr=False)
     constant: float | None = None

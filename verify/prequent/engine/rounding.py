@@ -241,9 +241,7 @@ class Examination:
         is_believed = run is not None and _matches(run, place, comparison.sides)
         found = self._judged(place, comparison, self._followed) if is_believed else None
         if found is None and _matches(self._opaque, place, None):
-            # Noise cannot tell an identity from a failure that is too slight for floats.
             found = self._judged(place, comparison, self._opaque.bounds)
-            found = found and replace(found, tied_at=0.0)
         return found or _open(comparison, math.nan, "but it cannot be run again")
 
     def past(self, error: Exception, start: int) -> list[Comparison]:
@@ -298,8 +296,7 @@ class Examination:
             return _open(shown, float(excess), f"but the doubt in left - right is {doubt}")
         if floats.verdict == Verdict.HOLDS and not floats.has_floats:
             return floats
-        tied_at = 0.0 if low > 0 else shown.size
-        return replace(_open(shown, 0.0, "a tie within rounding"), unresolved="", tied_at=tied_at)
+        return replace(_open(shown, 0.0, "a tie within rounding"), unresolved="")
 
     def _followed(self, place: int, generous: bool) -> _Bounds | None:
         """What a solver makes of its rounded inputs shows only in the noise of the whole."""

@@ -399,6 +399,7 @@ _IN_THE_TABLE: dict[_Function, str] = {
 _WAYS: dict[_Function, _Function] = {
     **{math.isfinite: np.isfinite, math.isinf: np.isinf, math.isnan: np.isnan},
     **{function: function for function in (math.factorial, math.comb, math.perm, round)},
+    special.logsumexp: lambda a, axis=None: np.logaddexp.reduce(_as_array(a), axis),
     math.hypot: lambda *sides: reduce(np.hypot, sides),
 }
 _FOLDS: dict[_Function, _Function] = {

@@ -31,6 +31,8 @@ _STEP, _SHORT_STEP, _LONG_STEP = 2.0**-20, 2.0**-46, 2.0**-6
 _MILDER = (1e7, 3e3, 60.0, 14.0, 5.0)
 # A trend that is seen at two points only is continued with this share of its slope.
 _TREND = 0.9
+# Over the long move, a smooth function leaves under this share of its change as seeming noise.
+_CURVATURE = 1e-6
 
 
 class _Stage(NamedTuple):
@@ -250,9 +252,13 @@ class Opaque:
             return np.log(np.abs(self._shrunk_by(share, is_extreme)))
 
         long = np.nan_to_num(np.fmax(noise(logs, _LONG_STEP), noise(logs, -_LONG_STEP)))
-        long[long < _STEP] = 0  # That is curvature, or else noise that the usual step has seen.
-        long[(np.fmin(logs(10 * _LONG_STEP), logs(-10 * _LONG_STEP)) == -np.inf)] = np.inf
-        return short + np.where(sizes > 0, tolerances.NOISE_MULTIPLE * long * sizes, 0)
+        ends = logs(10 * _LONG_STEP), logs(-10 * _LONG_STEP)
+        long[long < _CURVATURE * np.abs(np.subtract(*ends))] = 0
+        long[np.fmin(*ends) == -np.inf] = np.inf
+        # What does not move at all may be on one wide step, as 1 - cos x is for x near 1e-8.
+        steps = (np.abs(self._shrunk_by(share, is_extreme) - self._values) for share in (0.7, -1.5))
+        tread = np.where(logs(_LONG_STEP) == np.log(sizes), np.nan_to_num(np.fmax(*steps)), 0)
+        return short + tread + np.where(sizes > 0, tolerances.NOISE_MULTIPLE * long * sizes, 0)
 
 
 class OpaqueSides(Opaque):
@@ -267,8 +273,7 @@ class OpaqueSides(Opaque):
     def _own_error(self, generous: bool) -> Floats:
         is_unmeasured = not self._moves and self._at.any() and not self._is_enclosure.any()
         is_unknown = (self._is_stuck & (self._sizes == 0)) | (generous and is_unmeasured)
-        error = super()._own_error(generous) + (self._tread if generous else 0)
-        return np.where(is_unknown, np.inf, error)
+        return np.where(is_unknown, np.inf, super()._own_error(generous))
 
     def _choices(self) -> Iterator[Mask]:
         *reals, every = super()._choices()
@@ -285,12 +290,6 @@ class OpaqueSides(Opaque):
     @cached_property
     def _is_stuck(self) -> Mask:
         return np.asarray(self._shrunk_by(_LONG_STEP, self._movable) == self._values)
-
-    @cached_property
-    def _tread(self) -> Floats:
-        """A stuck result may be one step of a staircase, as 1 - cos x is for x near 1e-8."""
-        steps = (np.abs(self._shrunk_by(s, self._movable) - self._values) for s in (0.7, -1.5))
-        return np.where(self._is_stuck, np.nan_to_num(np.fmax(*steps)), 0)
 
 
 def _ranks(operands: Sequence[Interval]) -> Integers:

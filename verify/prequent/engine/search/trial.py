@@ -89,20 +89,15 @@ class Trial:
         return -math.inf if is_due else self.best_constant * (1 + tolerances.SLIGHT_EXCESS)
 
     def _settle(self) -> None:
-        """Let the ties of an identity count. Withdraw that of an open case that is not isolated."""
-        tied = [c.tied_at for c in self.seen.values() if c.tied_at]
-        # Sides that never move may both be stuck, as two chances that have been rounded to 1 are.
-        if not self.size and tied and min(tied) < max(tied) * (1 - tolerances.ISOLATED):
-            self.size = max(tied)
+        """Withdraw the tie of the first unresolved case that is not isolated."""
         settled = {key: comparison.beside(self.size) for key, comparison in self.seen.items()}
         if self.broken or any(c.verdict != Verdict.HOLDS for c in settled.values()):
             return
         if not (unresolved := [key for key, c in settled.items() if c.unresolved]):
             return
         clear: dict[tuple[int, ...], list[Case]] = {}
-        sizes = {key: max(c.size, c.tied_at) for key, c in settled.items() if not c.unresolved}
-        for key in sorted(sizes, key=lambda key: -sizes[key]):
-            if sizes[key]:
+        for key in sorted(settled, key=lambda key: -settled[key].size):
+            if settled[key].size and not settled[key].unresolved:
                 clear.setdefault(_shape(case := self._case(key)), []).append(case)
         for key in unresolved:
             self.current = key

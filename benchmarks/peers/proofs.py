@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import codac
 import numpy as np
-from prequent.engine.proof.recording import problems_of
 
 import prequent as pq
 from prequent.engine.proof.branching import advance
+from prequent.engine.proof.problems import problems_of
 
 SLACK, PATIENCE = 1e-6, 60.0
 
@@ -40,7 +40,7 @@ INEQUALITIES = {
 
 def with_prequent(sides, over):
     start = time.process_time()
-    (problem,) = problems_of(pq.Claim("c", lambda **at: sides(np, **at), over=over, slack=SLACK))
+    (problem,), _ = problems_of(pq.Claim("c", lambda **at: sides(np, **at), over=over, slack=SLACK))
     done = advance(problem, None, 10**6)
     assert not done.parts
     return time.process_time() - start, done.boxes

@@ -52,6 +52,17 @@ class Odds:
         return math.sqrt(self.odds) / (1 + self.odds)
 
 
+class Tilted(Odds):
+    def __init__(self, logit):
+        super().__init__(logit + 1)
+        self.__half = self.odds / 2
+
+    def terms(self):
+        match self.__half, 0.0:
+            case (float(half), 0.0):
+                yield from (math.log(root := math.sqrt(half)), root)
+
+
 def filled(x, y):
     out = np.zeros((2, 2))
     for i, j in itertools.product(range(2), repeat=2):
@@ -73,6 +84,7 @@ HABITS = {
     "by name": lambda x, y: log1p(x) + exp(y) + TABLE["f"](x),
     "cache": lambda x, y: fibonacci(40, x) - fibonacci(40, y),
     "objects": lambda x, y: Scale(y)(x) + Odds(x).chance,
+    "subclass": lambda x, y: sum(Tilted(x * y).terms()),
     "blank array": filled,
     "local import": imported_here,
     "higher order": lambda x, y: functools.reduce(operator.mul, map(math.exp, [x, y])),

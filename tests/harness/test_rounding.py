@@ -9,6 +9,7 @@ from decimal import Decimal
 from fractions import Fraction
 from math import log
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -496,6 +497,15 @@ def test_the_error_of_a_library_is_no_violation(hide, sides, cases):
     failing = [case for case in cases if pq.at_most(*sides(**case)).verdict == "violated"]
     assert failing
     assert "violated" not in {verdict_at(hide(sides), case) for case in failing}
+
+
+def test_the_search_finds_no_case_whose_noise_is_underestimated():
+    def sides(x):
+        with mpmath.workdps(18):
+            return mpmath.log(1 + mpmath.mpf(x)), x
+
+    claim = pq.Claim("t", sides, over={"x": (0, 1e-12)}, budget=20)
+    assert rerun(claim, {}, {"x": 3.6406938e-13}).verdict == "undecided"
 
 
 def test_a_rounded_constant_counts_in_both_directions():

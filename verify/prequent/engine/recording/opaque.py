@@ -25,7 +25,7 @@ from ..noise import grain, noise, shrunk
 Mask = NDArray[np.bool_]
 WHOLE_LINE: Interval = arb.neg_inf(), arb.pos_inf()
 # The first crosses a few steps of a number that has lost nine digits, and is too short to bend.
-_STEP, _SHORT_STEP, _LONG_STEP = 2.0**-20, 2.0**-46, 2.0**-6
+_STEP, _OTHER_STEPS, _LONG_STEP = 2.0**-20, (2.0**-46, 2.0**-18, 2.0**-16), 2.0**-6
 # Extreme arguments are brought in to these sizes, or to their inverses. At one of them x, x^2, x^3,
 # e^-x or a normal tail has lost some of its digits beside 1, but not yet all.
 _MILDER = (1e7, 3e3, 60.0, 14.0, 5.0)
@@ -241,12 +241,16 @@ class Opaque:
 
     @cached_property
     def _other_noise(self) -> Floats:
-        """Over a move so short that a matrix stays nearly singular, and over one so long that a
-        number with few digits left shows its steps."""
+        """A search finds the case whose one measurement is too low, so a violation gets more.
+
+        One move is so short that a matrix stays nearly singular. The last is so long that a number
+        with few digits left shows its steps.
+        """
         sizes, is_extreme = self._sizes, self._is_extreme
-        short = np.nan_to_num(self._noise_at(self._at, self._movable, sizes, _SHORT_STEP))
+        noises = [self._noise_at(self._at, self._movable, sizes, step) for step in _OTHER_STEPS]
+        short = np.nan_to_num(noises).max(axis=0)
         if not is_extreme.any():
-            return short
+            return np.asarray(short)
 
         def logs(share: float) -> Floats:
             return np.log(np.abs(self._shrunk_by(share, is_extreme)))
@@ -258,7 +262,8 @@ class Opaque:
         # What does not move at all may be on one wide step, as 1 - cos x is for x near 1e-8.
         steps = (np.abs(self._shrunk_by(share, is_extreme) - self._values) for share in (0.7, -1.5))
         tread = np.where(logs(_LONG_STEP) == np.log(sizes), np.nan_to_num(np.fmax(*steps)), 0)
-        return short + tread + np.where(sizes > 0, tolerances.NOISE_MULTIPLE * long * sizes, 0)
+        coarse = np.where(sizes > 0, tolerances.NOISE_MULTIPLE * long * sizes, 0)
+        return np.asarray(short + tread + coarse)
 
 
 class OpaqueSides(Opaque):

@@ -445,6 +445,19 @@ def test_infinities_that_are_meant_are_a_tie():
     assert judged(UNIT, lambda x: [special.rel_entr(0.5, float(x))] * 2).verdict == "holds"
 
 
+def test_a_violation_that_does_not_repeat_is_no_pass():
+    values = iter([2.0])
+    assert verdict_at(lambda x: (x * next(values, 0.5), x), {"x": 0.3}) == "undecided"
+
+
+def test_a_real_error_is_not_lost_behind_an_overflow():
+    def sides(x):
+        yield pq.at_most(x**2, 2 * x**2)
+        raise OverflowError("the claim's own")
+
+    assert rerun(pq.Claim("test", sides, examples=[{}]), {}, {"x": 1e200}).trouble
+
+
 def test_a_real_division_by_zero_is_still_an_error():
     result = rerun(pq.Claim("test", lambda x: (0, 1 / x), examples=[{}]), {}, {"x": 0.0})
     assert "ZeroDivisionError" in result.detail

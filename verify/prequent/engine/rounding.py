@@ -242,6 +242,9 @@ class Examination:
         found = self._judged(place, comparison, self._followed) if is_believed else None
         if found is None and _matches(self._opaque, place, None):
             found = self._judged(place, comparison, self._opaque.bounds)
+            is_repeated = _matches(self._opaque, place, comparison.sides)
+            if found and not is_repeated and found.verdict != comparison.verdict:
+                return _open(comparison, math.nan, "but the sides change from call to call")
         return found or _open(comparison, math.nan, "but it cannot be run again")
 
     def past(self, error: Exception, start: int) -> list[Comparison]:
@@ -364,7 +367,7 @@ class Examination:
     def _sides(
         self, arguments: dict[str, Any], may_be_rejected: bool = False
     ) -> list[Sides | None]:
-        """As many as can be had, from a copy of the function."""
+        """From a copy of the function. None stands for a `close`, or for an error at the end."""
         sides: list[Sides | None] = []
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -372,6 +375,7 @@ class Examination:
         except (NeedsFloats, Exception) as error:
             if may_be_rejected and isinstance(error, UnsatisfiedAssumption):
                 raise
+            sides.append(None)
         return sides
 
     @cached_property
@@ -380,6 +384,8 @@ class Examination:
         recording, inputs, arguments = self._started({})
         with recording.running(False):
             watched = list(map(_as_numbers, self._sides(self._case())))
+            while watched and watched[-1] is None:
+                watched.pop()
             # A cache hides the solver at the case itself.
             self._sides(mapped(self._case(), lambda n: n * (1 - _ASIDE) if _is_float(n) else n))
 

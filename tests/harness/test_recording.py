@@ -202,6 +202,7 @@ NEEDLES = [
     adding_in_place,
     lambda x: 1e5 * np.imag((abs(x - CENTRE) - 1e-9) ** 0.5),
     lambda x: float(abs(x - CENTRE) < 1e-9),
+    lambda x: {"0.7310585786": 1}.get(f"{x:.10f}", 0),
     lambda x: float(np.isclose(x, CENTRE, rtol=1e-9, atol=0)),
     lambda x: stats.cauchy.pdf((x - CENTRE) * 1e9) * 2,
 ]

@@ -11,7 +11,7 @@ import linecache
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache, lru_cache
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -133,6 +133,9 @@ def floats_named_by(function: Callable[..., Any]) -> set[float]:
     waiting: list[object] = [start]
     while waiting:
         value = waiting.pop()
+        if isinstance(value, str):  # Such as the key of a table.
+            with suppress(ValueError):
+                value = float(value)
         if isinstance(value, float) and math.isfinite(value):
             found.add(float(value))
         elif id(value) not in seen and isinstance(value, tuple | list | frozenset | dict):

@@ -388,6 +388,13 @@ def test_a_helper_module_may_import_functions_by_name(monkeypatch):
         sys.modules.pop("my_helper", None)
 
 
+def test_sides_that_change_between_points_are_not_proved():
+    """Each recording reproduces the plain run that follows it, and yet they differ."""
+    calls = iter(range(100))
+    claim = pq.Claim("c", lambda x: (x + next(calls) // 2, 99), over=UNIT)
+    assert "change from one call" in problems_of(claim)
+
+
 def test_a_refusal_that_the_sides_swallow_still_counts():
     def sides(x):
         try:

@@ -291,6 +291,7 @@ def test_a_wave_or_a_kink_is_not_taken_for_rounding():
         lambda x: (math.sin(40 * float(x)), 0.9),
         lambda x: (1e-9 - abs(float(x) - 0.5), 0),
     ):
+        assert judged({"x": st.floats(0.3, 1)}, sides).verdict == "violated"
         assert judged({"x": st.floats(0.3, 1)}, unrecorded(sides)).verdict == "violated"
 
 

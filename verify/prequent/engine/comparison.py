@@ -105,7 +105,7 @@ class Comparison:
     @property
     def has_floats(self) -> bool:
         """Whether a side is a plain float, so that `error` is only its last rounding."""
-        return self.sides is not None and any(map(_is_float, self.sides[:2]))
+        return self.sides is not None and any(map(_is_plain, self.sides[:2]))
 
     @property
     def has_enclosures(self) -> bool:
@@ -156,12 +156,12 @@ def _carries_error(side: Any) -> bool:
     return isinstance(side, Enclosure | arb)
 
 
-def _is_float(side: Any) -> bool:
+def _is_plain(side: Any) -> bool:
     return not (_carries_error(side) or isinstance(side, Rational))
 
 
 def _enclosed(side: Any) -> Enclosure:
-    if not _is_float(side):
+    if not _is_plain(side):
         return Enclosure.of(side)
     value = float(side)
     return Enclosure.estimate(
@@ -217,7 +217,7 @@ def ordered(sides: Sides, slack: float = 0.0) -> Comparison:
         note,
         size=max(abs(low.mid), abs(high.mid)) if math.isfinite(low.mid - high.mid) else 0.0,
         # Two plain infinities may be overflows of any size. An enclosure's is meant.
-        tie=left.mid == right.mid == math.inf and not _is_float(sides.right),
+        tie=left.mid == right.mid == math.inf and not _is_plain(sides.right),
         sides=sides,
         constant=constant,
     )

@@ -30,7 +30,7 @@ ROUNDING_SPREADS = 4.0
 NOISE_MULTIPLE = 6.0
 # A library's method may be off by this share, smoothly: scipy's `expm` reaches 3e-12. Noise above
 # it comes from cancellation.
-LIBRARY_ERROR = 1e-11
+METHOD_ERROR = 1e-11
 # A solver's tolerance is only an estimate, or for one step of many. One that states none is taken
 # to be as rough as scipy's roughest default, which is that of `solve_ivp`.
 SOLVER_MARGIN, UNSTATED_SOLVER = 10.0, 1e-3

@@ -65,9 +65,8 @@ def callee(function: Any) -> Any:
         return partial(_vectorised, function)
     module = str(getattr(function, "__module__", None))
     # A generator's draws could not be repeated, as an opaque call must be.
-    if module.partition(".")[0] in _LIBRARIES and not module.startswith("numpy.random"):
-        return _library(function, module)
-    if module == sampling.__name__:
+    is_library = module.partition(".")[0] in _LIBRARIES and not module.startswith("numpy.random")
+    if is_library or module == sampling.__name__:
         return _library(function, module)
     if hasattr(function, "cache_info"):
         return partial(_cached, function)
@@ -243,19 +242,22 @@ def _scalar(function: _Function, name: str) -> _Function:
     return call
 
 
+_natural_log, _as_float = _scalar(math.log, "log"), _scalar(float, "positive")
+
+
 def _log(value: Any, base: Any = None) -> Any:
-    log, recording = _scalar(math.log, "log"), current()
     if base is None:
-        return log(value)
+        return _natural_log(value)
+    recording = current()
     if recording and recording.is_running and holds_recorded((value, base)):
         value, base = map(recording.recorded, (value, base))
-    return log(value) / log(base)
+    return _natural_log(value) / _natural_log(base)
 
 
 def _float(value: Any = 0.0) -> Any:
     if isinstance(value, str):
         return math.inf if float(value) == math.inf else float(value)
-    return value if value is ZERO or value is math.inf else _scalar(float, "positive")(value)
+    return value if value is ZERO or value is math.inf else _as_float(value)
 
 
 def _on_arrays(ufunc: _Function, *operands: Any, **options: Any) -> Any:

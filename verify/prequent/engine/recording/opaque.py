@@ -87,7 +87,7 @@ class Opaque:
     def _within(self, low: Floats, high: Floats) -> "Opaque":
         """The call as it should have been made, if its arguments had lost their digits."""
         nearest = np.where(np.isnan(self._at), low, np.clip(self._at, low, high))
-        is_off = ~(np.abs(nearest - self._at) <= tolerances.LIBRARY_ERROR * np.abs(nearest))
+        is_off = ~(np.abs(nearest - self._at) <= tolerances.METHOD_ERROR * np.abs(nearest))
         arguments = self._moved(nearest)
         if (is_off & (nearest != self._at)).any() and (results := self._called(arguments)):
             return replace(self, arguments=arguments, results=results)
@@ -105,12 +105,12 @@ class Opaque:
         sides = np.array([at > 0, ranks % 2 == 0, np.sin(1e3 * ranks) > 0])
         found = np.array([self._values_at(np.where(s, low, high)) for s in (*sides, *~sides)])
         spread = np.fmax.reduce(np.where(found == self._values, 0, np.abs(found - self._values)))
-        is_near = high - low <= max(self.tolerance, tolerances.LIBRARY_ERROR) * np.abs(at)
+        is_near = high - low <= max(self.tolerance, tolerances.METHOD_ERROR) * np.abs(at)
         unmeasured = 0 if (is_near | (high - low <= self.tolerance)).all() else np.inf
         return tolerances.ROUNDING_SPREADS * np.where(np.isnan(spread), unmeasured, spread)
 
     def _own_error(self, generous: bool) -> Floats:
-        share = tolerances.LIBRARY_ERROR if generous else tolerances.PLAIN_FLOAT
+        share = tolerances.METHOD_ERROR if generous else tolerances.PLAIN_FLOAT
         error: Floats = share * self._sizes + sys.float_info.min + self._noise
         is_zero = self._sizes == 0  # It has no digits to be right in.
         if generous or self._may_hide_its_error:
@@ -219,7 +219,7 @@ class Opaque:
         noises = [self._noise_at(at.point, self._logs != 0, at.values) for at in self._stages]
         for at, found, growth in self._trends(noises):
             grown = found * np.exp(np.floor(growth.clip(0) + 0.25) * at.distance)
-            is_lost = found > tolerances.LIBRARY_ERROR * np.abs(at.values)
+            is_lost = found > tolerances.METHOD_ERROR * np.abs(at.values)
             doubt = np.fmax(doubt, np.where(is_lost, grown, 0))
         return doubt
 
